@@ -1,0 +1,1 @@
+"""Cross-validated penalized linear models on data larger than memory."""

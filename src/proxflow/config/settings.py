@@ -1,0 +1,120 @@
+"""Every config key, with its type, range and default."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    BaseModel,
+    ByteSize,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+)
+
+Auto = Literal["auto"]
+LossName = Literal["squared", "logistic", "multinomial", "hinge", "squared_hinge", "poisson"]
+PenaltyName = Literal["lasso", "ridge", "elastic_net", "group_lasso", "none"]
+MetricName = Literal[
+    "loss", "accuracy", "precision", "recall", "f1", "fdr", "auc", "pr_auc", "log_loss",
+    "mse", "rmse", "mae", "r2", "deviance",
+]  # fmt: skip
+Share = Annotated[float, Field(gt=0, lt=1)]
+Names = tuple[str, ...]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+
+class DataConfig(Section):
+    path: Names = ()
+    target: str | None = None
+    format: Literal["auto", "csv", "jsonl", "parquet", "libsvm", "npz", "zarr"] = "auto"
+    test: Names = ()
+    holdout: Share | None = None
+    numeric: Names = ()
+    categorical: Names = ()
+    text: Names = ()
+    ignore: Names = ()
+    positive: str | None = None
+    weight: str | None = None
+    offset: str | None = None
+    exposure: str | None = None
+    group: str | None = None
+    time: str | None = None
+    fold: str | None = None
+    columns: Names | None = None
+    delimiter: str = "auto"
+    decimal: str = "auto"
+    quote: str = "auto"
+    encoding: str = "utf-8"
+    missing: Names = ()
+    fraction: float = Field(1.0, gt=0, le=1)
+
+
+class FeatureConfig(Section):
+    scaling: Literal["auto", "standard", "minmax", "none"] = "auto"
+    hash_bits: int = Field(20, ge=1, le=26)
+    max_levels: int = Field(10_000, ge=0)
+    drop_first: bool | Auto = "auto"
+    ngrams: int = Field(1, ge=1, le=5)
+    text_weighting: Literal["tfidf", "count", "binary"] = "tfidf"
+    idf: Literal["smooth", "plain"] = "smooth"
+    bins: int | None = Field(None, ge=2, le=1000)
+    degree: int = Field(1, ge=1, le=10)
+
+
+class LambdaGrid(Section):
+    """Geometric steps from lambda_max down to `min_ratio` times it."""
+
+    count: int = Field(32, ge=1, le=1000)
+    min_ratio: Share = 1e-3
+
+
+class ModelConfig(Section):
+    loss: LossName | Auto = "auto"
+    penalty: PenaltyName = "lasso"
+    l1_ratio: float = Field(0.5, ge=0, le=1)
+    groups: dict[str, Names] = {}
+    lambdas: Auto | tuple[NonNegativeFloat, ...] | LambdaGrid = "auto"
+    penalty_factors: dict[str, NonNegativeFloat] = {}
+    bounds: dict[str, tuple[float | None, float | None]] = {}
+    intercept: bool = True
+    class_weight: Literal["none", "balanced"] | dict[str, PositiveFloat] = "none"
+    threshold: Share = 0.5
+    max_features: PositiveInt | None = None
+    relax: bool = False
+
+
+class CvConfig(Section):
+    folds: int = Field(5, ge=0, le=100)
+    seed: int = Field(0, ge=0)
+    metric: MetricName = "loss"
+    rule: Literal["best", "1se"] = "best"
+
+
+class SolverConfig(Section):
+    method: Literal["auto", "fista", "ista", "gd"] = "auto"
+    step: Literal["backtracking", "fixed"] = "backtracking"
+    tolerance: Share | Auto = "auto"
+    max_passes: PositiveInt = 10_000
+
+
+class ClusterConfig(Section):
+    kind: Literal["local", "address", "slurm", "pbs", "sge", "lsf", "ssh"] = "local"
+    workers: PositiveInt | Auto = "auto"
+    memory: ByteSize | Auto = "auto"
+    address: str | None = None
+    options: dict[str, Any] = {}
+
+
+class Config(Section):
+    name: str = "model"
+    data: DataConfig = DataConfig()
+    features: FeatureConfig = FeatureConfig()
+    model: ModelConfig = ModelConfig()
+    cv: CvConfig = CvConfig()
+    solver: SolverConfig = SolverConfig()
+    cluster: ClusterConfig = ClusterConfig()
+    grid: dict[str, tuple[Any, ...]] = {}

@@ -1,0 +1,44 @@
+"""A chunk is an immutable run of rows, held as named arrays."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Protocol
+
+from proxflow.arrays import Array
+
+Arrays = Mapping[str, Array]
+
+
+class Chunk(Protocol):
+    """A small, picklable handle. Its arrays are read-only and C-contiguous."""
+
+    @property
+    def rows(self) -> int: ...
+
+    def load(self) -> Arrays: ...
+
+    def prefetch(self) -> None:
+        """Start reading in the background, because `load` comes next."""
+
+
+class Sink(Protocol):
+    """Where a stage puts its chunks. Writing one name twice is harmless, so tasks can be rerun."""
+
+    def write(self, name: str, rows: int, arrays: Arrays) -> Chunk: ...
+
+
+@dataclass(frozen=True)
+class MemoryChunk:
+    rows: int
+    arrays: Arrays
+
+    def load(self) -> Arrays:
+        return self.arrays
+
+    def prefetch(self) -> None:
+        pass
+
+
+class MemorySink:
+    def write(self, name: str, rows: int, arrays: Arrays) -> Chunk:
+        return MemoryChunk(rows, arrays)

@@ -1,0 +1,104 @@
+"""What the solver reads: rows divided into parts, their features, and each fit's scaling."""
+
+from dataclasses import dataclass
+
+from proxflow.arrays import Floats, Ints, Mask
+from proxflow.data.chunks import Chunk
+from proxflow.data.table import Csr, Labels
+
+
+@dataclass(frozen=True)
+class Folds:
+    """Each row lies in one part, and a fit is a choice of parts: never a copy of rows.
+
+    Fit v < V is fold v. The last fit is on the full data and validates on nothing.
+    """
+
+    trains: Mask
+    """(parts, fits)"""
+    validates: Mask
+    """(parts, fits); a part validates at most one fit."""
+
+    @property
+    def fits(self) -> int:
+        return int(self.trains.shape[1])
+
+
+@dataclass(frozen=True)
+class FeatureRows:
+    """One chunk of a design, sorted by part. Holdout rows and rows of weight 0 are not in it."""
+
+    part_starts: Ints
+    """(parts + 1,)"""
+    dense: Floats
+    """(dense columns, rows), in the input's own units and precision, with no NaN."""
+    sparse: tuple[Csr, ...]
+    """Blocks whose `columns` are addresses in one shared space; no address is in two blocks."""
+    y: Floats | None
+    """float64, where the target is numeric."""
+    label: Ints | None
+    """int32 index into the design's `labels`, where it has them."""
+    weight: Floats | None
+    offset: Floats | None
+
+
+@dataclass(frozen=True)
+class Design:
+    """Feature j < `dense` is row j of the dense block; the others are `addresses[j - dense]`."""
+
+    chunks: tuple[Chunk, ...]
+    folds: Folds
+    labels: Labels | None
+    dense: int
+    address_space: int
+    addresses: Ints
+    """The sparse columns that occur at all, most frequent first."""
+    counts: Ints
+    """Rows in which each of `addresses` occurs."""
+    inputs: tuple[str, ...]
+    """Input columns, by name. A LIBSVM feature that occurs is an input, named by its index."""
+    source: Ints
+    """(features,) index into `inputs`; -1 for a product of different columns."""
+    group: Ints
+    """(features,) the default groups, from 0: one for a column's dummies, bins or powers, and
+    one apiece for words, LIBSVM features and products."""
+    is_missing_flag: Mask
+    """(features,) indicators of a missing number, to which the column's bounds do not apply."""
+
+    @property
+    def features(self) -> int:
+        return self.dense + len(self.addresses)
+
+
+@dataclass(frozen=True)
+class PartTotals:
+    """Sums over the rows of each part, by row weight."""
+
+    rows: Ints
+    """(parts,) unweighted"""
+    weight: Floats
+    """(parts,)"""
+    class_weight: Floats | None
+    """(parts, labels)"""
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """What each fit learns from its own training rows. It acts on coefficients, not on data.
+
+    With x the stored value times its block's row factor, a fit's scaled feature is
+    `multiplier * x`, up to a shift that the intercept absorbs. Matrices are (features, fits).
+    """
+
+    multiplier: Floats
+    """IDF, over the standard deviation or range where the column is scaled. Always finite."""
+    mean: Floats
+    """Of x, by row weight."""
+    variance: Floats
+    """Of x, by row weight; exactly 0 where x is constant on the fit's training rows."""
+    idf: Floats | None
+    """(features,) of the full-data fit, 1 outside text; the saved model needs it."""
+    row_factors: tuple[Chunk, ...] | None
+    """Beside each design chunk: array `str(b)`, float64 (rows, fits), for each sparse block b
+    whose rows are scaled to unit length."""
+    totals: PartTotals

@@ -1,0 +1,19 @@
+"""Errors that are shown as a message, without a traceback."""
+
+from pathlib import Path
+
+
+class ProxflowError(ValueError):
+    """Something that the user can put right. The message names the place and the remedy."""
+
+
+class DamagedStoreError(ProxflowError):
+    """A stored chunk is missing or fails its checksum."""
+
+    def __init__(self, path: Path, reason: str) -> None:
+        super().__init__(path, reason)
+        self.path = path
+        self.reason = reason
+
+    def __str__(self) -> str:
+        return f"{self.path} {self.reason}."

@@ -1,0 +1,1 @@
+"""Losses, penalties and solvers. Nothing here knows of storage or folds."""
