@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
+import numpy as np
+
 from proxflow.arrays import Array
 
 Arrays = Mapping[str, Array]
@@ -41,4 +43,11 @@ class MemoryChunk:
 
 class MemorySink:
     def write(self, name: str, rows: int, arrays: Arrays) -> Chunk:
-        return MemoryChunk(rows, arrays)
+        return MemoryChunk(rows, {key: _frozen(array) for key, array in arrays.items()})
+
+
+def _frozen(array: Array) -> Array:
+    """Like a stored array, so that kernels compile once for chunks of both kinds."""
+    view = np.asarray(array, order="C").view()
+    view.flags.writeable = False
+    return view

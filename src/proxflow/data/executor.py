@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate, groupby, pairwise
 from typing import Protocol, TypeVar
 
 
@@ -17,6 +18,9 @@ class Piece(Protocol):
 P = TypeVar("P", bound=Piece)
 T = TypeVar("T")
 R = TypeVar("R")
+
+ITEMS_PER_SLOT = 2
+"""How many items of a `map`, or their results, are held at once for each slot."""
 
 
 @dataclass(frozen=True)
@@ -51,3 +55,23 @@ class Executor(Protocol):
 
     def map(self, name: str, items: Iterable[T], work: Callable[[T], R]) -> Iterator[R]:
         """`work` on each item, in order. Items are drawn lazily, a few per slot at a time."""
+
+
+def divide(pieces: Sequence[P], slots: int) -> list[Sequence[P]]:
+    """At most `slots` runs of neighbours. A piece joins the share that holds its middle row."""
+    sizes = [max(piece.rows, 1) for piece in pieces]
+    total = sum(sizes)
+    shares = [
+        (2 * end - size) * slots // (2 * total)
+        for size, end in zip(sizes, accumulate(sizes), strict=True)
+    ]
+    ends = list(accumulate(len(list(members)) for _, members in groupby(shares)))
+    return [pieces[start:end] for start, end in pairwise([0, *ends])] or [pieces]
+
+
+def read_ahead(run: Sequence[P]) -> Iterator[P]:
+    """Each piece in turn, with the next one on its way from disk."""
+    for index, piece in enumerate(run):
+        if index + 1 < len(run):
+            run[index + 1].prefetch()
+        yield piece

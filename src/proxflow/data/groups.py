@@ -1,0 +1,194 @@
+"""Named arrays as one Zarr v3 group, written by Zarr and read by mapping its files.
+
+Creating a Zarr array takes milliseconds, so arrays of one dtype are joined into one, and the
+group's attributes say where each lies. Each Zarr array is a single uncompressed chunk followed by
+its CRC32C.
+"""
+
+import errno
+import json
+import math
+import os
+import shutil
+import uuid
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import astuple, dataclass
+from pathlib import Path
+from typing import Any
+
+import google_crc32c
+import numpy as np
+
+from proxflow.arrays import Array
+from proxflow.data.chunks import Arrays
+from proxflow.errors import DamagedStoreError, ProxflowError
+
+FORMAT = 1
+METADATA = "zarr.json"
+_DATA = "c.0"
+_ALIGNMENT = 64
+_CRC_BYTES = 4
+_CRC_STEP = 2**20
+_PAGE = 4096
+
+
+@dataclass(frozen=True)
+class _Span:
+    """Where an array lies in the joined array of its dtype."""
+
+    dtype: str
+    start: int
+    shape: tuple[int, ...]
+
+    @property
+    def stop(self) -> int:
+        return self.start + math.prod(self.shape)
+
+
+@dataclass(frozen=True)
+class Header:
+    spans: Mapping[str, _Span]
+    lengths: Mapping[str, int]
+    """Of the joined array of each dtype."""
+    note: Any
+    """Whatever JSON the writer added."""
+
+
+def write_group(path: Path, arrays: Arrays, note: Any = None) -> None:
+    """The group appears whole or not at all."""
+    import zarr  # Slow to import, and readers do without it.
+
+    header = _lay_out(arrays, note)
+    with _published(path) as draft:
+        group = zarr.create_group(draft, attributes={"proxflow": _sealed(header)})
+        for dtype, length in header.lengths.items():
+            group.create_array(
+                dtype,
+                shape=(length,),
+                chunks=(length,),
+                dtype=dtype,
+                compressors=zarr.codecs.Crc32cCodec(),
+                chunk_key_encoding={"name": "default", "separator": "."},
+                config={"write_empty_chunks": True},
+            )[:] = _joined(arrays, header, dtype)
+
+
+def read_header(path: Path) -> Header:
+    file = path / METADATA
+    try:
+        sealed = json.loads(file.read_bytes())["attributes"]["proxflow"]
+        version, content, checksum = sealed["format"], sealed["content"], sealed["crc32c"]
+    except (FileNotFoundError, NotADirectoryError):
+        raise DamagedStoreError(file, "is missing") from None
+    except (ValueError, KeyError, TypeError):
+        raise DamagedStoreError(file, "is corrupt") from None
+    if version != FORMAT:
+        raise DamagedStoreError(file, f"has format {version}, and this proxflow reads {FORMAT}")
+    if _checksum_json(content) != checksum:
+        raise DamagedStoreError(file, "fails its checksum")
+    spans = {name: _Span(d, start, tuple(s)) for name, (d, start, s) in content["spans"].items()}
+    return Header(spans, content["lengths"], content["note"])
+
+
+def data_files(path: Path, header: Header) -> tuple[str, ...]:
+    return tuple(str(path / dtype / _DATA) for dtype in header.lengths)
+
+
+def map_arrays(path: Path, header: Header, *, verify: bool = True) -> Arrays:
+    """Read-only views of the files. They take page cache, not anonymous memory."""
+    joined = {
+        dtype: _map_file(path / dtype / _DATA, np.dtype(dtype), length, verify)
+        for dtype, length in header.lengths.items()
+    }
+    return {
+        name: joined[span.dtype][span.start : span.stop].reshape(span.shape)
+        for name, span in header.spans.items()
+    }
+
+
+def _lay_out(arrays: Arrays, note: Any) -> Header:
+    spans: dict[str, _Span] = {}
+    lengths: Counter[str] = Counter()
+    for name, array in arrays.items():
+        dtype, step = array.dtype.name, _ALIGNMENT // array.itemsize
+        spans[name] = _Span(dtype, -(-lengths[dtype] // step) * step, array.shape)
+        lengths[dtype] = max(spans[name].stop, 1)  # Zarr has no chunks of length 0.
+    return Header(spans, lengths, note)
+
+
+def _joined(arrays: Arrays, header: Header, dtype: str) -> Array:
+    members = {name: span for name, span in header.spans.items() if span.dtype == dtype}
+    for name in members:
+        if arrays[name].size == header.lengths[dtype]:
+            return arrays[name].reshape(-1)
+    joined = np.zeros(header.lengths[dtype], dtype)
+    for name, span in members.items():
+        joined[span.start : span.stop].reshape(span.shape)[...] = arrays[name]
+    return joined
+
+
+def _sealed(header: Header) -> dict[str, Any]:
+    """Zarr's checksums leave the attributes out, so they carry their own."""
+    spans = {name: astuple(span) for name, span in header.spans.items()}
+    content = {"spans": spans, "lengths": dict(header.lengths), "note": header.note}
+    return {"format": FORMAT, "content": content, "crc32c": _checksum_json(content)}
+
+
+def _checksum_json(content: Any) -> int:
+    return int(google_crc32c.value(json.dumps(content).encode()))
+
+
+@contextmanager
+def _published(path: Path) -> Iterator[Path]:
+    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}.tmp")
+    try:
+        yield draft
+        _rename_over(draft, path)
+    except OSError as error:
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+        remedy = "Free some space" if full else "Make it writable"
+        raise ProxflowError(
+            f"Cannot write in {path.parent}: {error.strerror}. {remedy} and run again."
+        ) from None
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def _rename_over(draft: Path, path: Path) -> None:
+    """A rerun task replaces the files one by one, so that a reader never finds one missing."""
+    try:
+        draft.replace(path)
+    except OSError as error:
+        if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
+            raise
+        for entry in sorted(draft.iterdir(), key=lambda entry: entry.name == METADATA):
+            _rename_over(entry, path / entry.name)
+
+
+def _map_file(file: Path, dtype: np.dtype[Any], length: int, verify: bool) -> Array:
+    import pyarrow as pa  # Its maps outlive their descriptors; those of `mmap` do not.
+
+    try:
+        with pa.memory_map(os.fspath(file)) as source:
+            raw = np.frombuffer(source.read_buffer(), np.uint8)
+    except FileNotFoundError:
+        raise DamagedStoreError(file, "is missing") from None
+    expected = length * dtype.itemsize + _CRC_BYTES
+    if len(raw) != expected:
+        raise DamagedStoreError(file, f"has {len(raw)} bytes instead of {expected}")
+    body, trailer = raw[:-_CRC_BYTES], raw[-_CRC_BYTES:]
+    if verify and _checksum(body) != int.from_bytes(trailer.tobytes(), "little"):
+        raise DamagedStoreError(file, "fails its checksum")
+    return body.view(dtype.newbyteorder("<"))
+
+
+def _checksum(body: Array) -> int:
+    """The checksum holds the GIL, so it goes in steps, and NumPy waits for the disk without it."""
+    crc = 0
+    for start in range(0, len(body), _CRC_STEP):
+        step = body[start : start + _CRC_STEP]
+        step[:: _PAGE // 4].max()
+        crc = google_crc32c.extend(crc, step)
+    return crc

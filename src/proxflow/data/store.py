@@ -1,0 +1,209 @@
+"""Chunks and records in a folder of Zarr groups. The folder can be moved as a whole."""
+
+import os
+import threading
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, fields, is_dataclass, replace
+from pathlib import Path
+from typing import Any, TypeVar, get_args, get_type_hints
+
+import numpy as np
+from pydantic import BaseModel
+
+from proxflow.arrays import Array
+from proxflow.data.chunks import Arrays, Chunk, MemoryChunk
+from proxflow.data.groups import data_files, map_arrays, read_header, write_group
+from proxflow.errors import DamagedStoreError
+
+T = TypeVar("T")
+
+MAX_MAPPED_CHUNKS = 2048
+"""Each takes a map for each dtype, and Linux allows a process 65,530."""
+
+
+@dataclass(frozen=True)
+class StoredChunk:
+    path: str
+    rows: int
+
+    def load(self) -> Arrays:
+        """Checksums are verified on first use, and again whenever a file changes."""
+        return _maps.load(self.path)
+
+    def prefetch(self) -> None:
+        with suppress(OSError, DamagedStoreError):  # `load` reports what is wrong.
+            for file in _maps.files(self.path):
+                _read_in_background(file)
+
+
+class ZarrSink:
+    def __init__(self, folder: Path) -> None:
+        self.folder = Path(folder).absolute()
+
+    def write(self, name: str, rows: int, arrays: Arrays) -> Chunk:
+        path = self.folder / f"{name}.zarr"
+        write_group(path, arrays)
+        _maps.forget(str(path))
+        return StoredChunk(str(path), int(rows))
+
+
+def save_record(folder: Path, name: str, record: object) -> None:
+    """Store a dataclass. Stored chunks are not copied, but named relative to `folder`."""
+    encoder = _Encoder(Path(folder).absolute())
+    tree = encoder.encode(record)
+    write_group(_record_path(folder, name), encoder.arrays, tree)
+
+
+def load_record(folder: Path, name: str, cls: type[T]) -> T:
+    """Its arrays are read-only. Only classes that the type hints of `cls` reach are built."""
+    path = _record_path(folder, name)
+    header = read_header(path)
+    decoder = _Decoder(path.parent, map_arrays(path, header), _reachable(cls, {}))
+    try:
+        record: T = decoder.decode(header.note)
+    except (KeyError, TypeError) as error:
+        raise DamagedStoreError(path, f"does not hold a {cls.__name__} of this version") from error
+    return record
+
+
+def _record_path(folder: Path, name: str) -> Path:
+    return Path(folder).absolute() / f"{name}.record.zarr"
+
+
+class _Encoder:
+    """Builds JSON in which a list is a tuple and an object is {kind: content}."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.arrays: dict[str, Array] = {}
+
+    def encode(self, value: Any) -> Any:
+        if isinstance(value, np.generic):
+            value = value.item()
+        if isinstance(value, float) and not np.isfinite(value):
+            return {"float": str(value)}
+        if value is None or isinstance(value, str | int | float):
+            return value
+        if isinstance(value, tuple | list):
+            return [self.encode(item) for item in value]
+        if isinstance(value, np.ndarray):
+            self.arrays[key := str(len(self.arrays))] = value
+            return {"array": key}
+        if isinstance(value, StoredChunk):
+            return {"chunk": [os.path.relpath(value.path, self.folder), value.rows]}
+        if isinstance(value, Mapping):
+            return {"mapping": self.encode(list(value.items()))}
+        if is_dataclass(value):
+            given = {f.name: self.encode(getattr(value, f.name)) for f in fields(value) if f.init}
+            return {type(value).__name__: given}
+        if isinstance(value, BaseModel):
+            given = {name: self.encode(item) for name, item in value}
+            return {type(value).__name__: given}
+        raise TypeError(f"A record cannot hold a {type(value).__name__}.")
+
+
+@dataclass(frozen=True)
+class _Decoder:
+    folder: Path
+    arrays: Arrays
+    classes: Mapping[str, type]
+
+    def decode(self, tree: Any) -> Any:
+        match tree:
+            case list():
+                return tuple(map(self.decode, tree))
+            case {"float": text}:
+                return float(text)
+            case {"array": key}:
+                return self.arrays[key]
+            case {"chunk": [relative, rows]}:
+                return StoredChunk(os.path.normpath(self.folder / relative), rows)
+            case {"mapping": items}:
+                return dict(self.decode(items))
+            case dict():
+                ((kind, given),) = tree.items()
+                return self.classes[kind](**{k: self.decode(v) for k, v in given.items()})
+        return tree
+
+
+def _reachable(hint: Any, found: dict[str, type]) -> dict[str, type]:
+    """The record classes that a type hint mentions, at any depth, by name."""
+    inner = [MemoryChunk] if hint is Chunk else list(get_args(hint))
+    if isinstance(hint, type) and hint.__name__ not in found:
+        if is_dataclass(hint):
+            found[hint.__name__] = hint
+            inner += get_type_hints(hint).values()
+        elif issubclass(hint, BaseModel):
+            found[hint.__name__] = hint
+            inner += [field.annotation for field in hint.model_fields.values()]
+    for other in inner:
+        _reachable(other, found)
+    return found
+
+
+@dataclass(frozen=True)
+class _Verified:
+    """A chunk whose checksums held while its files were at `versions`."""
+
+    files: tuple[str, ...]
+    versions: object
+    arrays: Arrays | None
+    """None once the maps have been given up."""
+
+
+class _Maps:
+    """The chunks that this process has verified, of which the latest stay mapped."""
+
+    def __init__(self) -> None:
+        self._verified: dict[str, _Verified] = {}
+        self._mapped: dict[str, None] = {}
+        self._lock = threading.Lock()
+
+    def load(self, path: str) -> Arrays:
+        known = self._verified.get(path)
+        unchanged = known is not None and _versions(known.files) == known.versions
+        if known and unchanged and known.arrays is not None:
+            return known.arrays
+        header = read_header(Path(path))
+        files = data_files(Path(path), header)
+        versions = _versions(files)
+        arrays = map_arrays(Path(path), header, verify=not unchanged)
+        self._keep(path, _Verified(files, versions, arrays))
+        return arrays
+
+    def files(self, path: str) -> tuple[str, ...]:
+        known = self._verified.get(path)
+        return known.files if known else data_files(Path(path), read_header(Path(path)))
+
+    def forget(self, path: str) -> None:
+        with self._lock:
+            self._verified.pop(path, None)
+            self._mapped.pop(path, None)
+
+    def _keep(self, path: str, entry: _Verified) -> None:
+        with self._lock:
+            self._verified[path] = entry
+            self._mapped[path] = None
+            if len(self._mapped) > MAX_MAPPED_CHUNKS:
+                del self._mapped[oldest := next(iter(self._mapped))]
+                self._verified[oldest] = replace(self._verified[oldest], arrays=None)
+
+
+_maps = _Maps()
+
+
+def _versions(files: tuple[str, ...]) -> object:
+    try:
+        return [(s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in map(os.stat, files)]
+    except FileNotFoundError as error:
+        raise DamagedStoreError(Path(error.filename), "is missing") from None
+
+
+def _read_in_background(file: str) -> None:
+    if hasattr(os, "posix_fadvise"):
+        descriptor = os.open(file, os.O_RDONLY)
+        try:
+            os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_WILLNEED)
+        finally:
+            os.close(descriptor)

@@ -1,0 +1,92 @@
+"""An executor on plain threads, for work that needs no cluster."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
+from functools import cache
+from functools import reduce as fold
+from itertools import chain, islice
+
+from threadpoolctl import ThreadpoolController
+
+from proxflow.data.executor import ITEMS_PER_SLOT, Budget, P, R, T, divide, read_ahead
+from proxflow.data.machine import local_budget
+
+
+class SerialBlas:
+    """Holds BLAS to one thread while anyone is inside, since our tasks already fill the cores.
+
+    The setting belongs to the whole process, so the last one out restores it.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._inside = 0
+        self._limit = ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._inside:
+                self._limit.enter_context(_native_pools().limit(limits=1, user_api="blas"))
+            self._inside += 1
+
+    def __exit__(self, *error: object) -> None:
+        with self._lock:
+            self._inside -= 1
+            if not self._inside:
+                self._limit.close()
+
+
+@cache
+def _native_pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+serial_blas = SerialBlas()
+
+
+class ThreadExecutor:
+    """Needs no closing: threads start on first use and end when the executor is collected."""
+
+    def __init__(self, threads: int | None = None, memory: int | None = None) -> None:
+        self.budget: Budget = local_budget(threads, memory)
+        self._pool = ThreadPoolExecutor(self.budget.slots, thread_name_prefix="proxflow")
+
+    def reduce(
+        self,
+        name: str,
+        pieces: Sequence[P],
+        work: Callable[[Iterable[P]], R],
+        merge: Callable[[R, R], R],
+    ) -> R:
+        runs = map(read_ahead, divide(pieces, self.budget.slots))
+        return fold(merge, self.map(name, runs, work))
+
+    def map(self, name: str, items: Iterable[T], work: Callable[[T], R]) -> Iterator[R]:
+        items = iter(items)
+        first = deque(islice(items, min(2, self.budget.slots)))
+        alone = len(first) < 2
+        items = chain((first.popleft() for _ in range(len(first))), items)
+        if alone:
+            return (_serially(work, item) for item in items)
+        return self._in_pool(items, work)
+
+    def _in_pool(self, items: Iterator[T], work: Callable[[T], R]) -> Iterator[R]:
+        pending: deque[Future[R]] = deque()
+        try:
+            for item in items:
+                pending.append(self._pool.submit(_serially, work, item))
+                if len(pending) >= ITEMS_PER_SLOT * self.budget.slots:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+        finally:
+            for future in pending:
+                future.cancel()
+
+
+def _serially(work: Callable[[T], R], item: T) -> R:
+    with serial_blas:
+        return work(item)
