@@ -1,9 +1,14 @@
 """What ingest produces: the user's columns, typed by role, with nothing learned from them."""
 
 from dataclasses import dataclass
+from difflib import get_close_matches
+from itertools import pairwise
+
+import numpy as np
 
 from proxflow.arrays import Array, Floats, Ints
 from proxflow.data.chunks import Chunk
+from proxflow.errors import ProxflowError
 
 
 @dataclass(frozen=True)
@@ -12,6 +17,10 @@ class Strings:
 
     data: Array
     offsets: Ints
+
+    def to_list(self) -> list[str]:
+        data = self.data.tobytes()
+        return [data[start:stop].decode() for start, stop in pairwise(self.offsets.tolist())]
 
 
 @dataclass(frozen=True)
@@ -41,6 +50,7 @@ class Rows:
     """(columns, rows); float32 only where that loses nothing; NaN is a missing value."""
     categorical: tuple[Coded, ...] = ()
     text: tuple[Strings, ...] = ()
+    """A missing text is empty."""
     sparse: Csr | None = None
     """LIBSVM features, by their index as written."""
     target: Floats | Coded | None = None
@@ -50,7 +60,20 @@ class Rows:
     """The offset column plus the logarithm of the exposure."""
     group: Coded | None = None
     time: Floats | None = None
+    """float64: the number as written, or days since 1970 for a date."""
     fold: Coded | None = None
+    """Like the weight, offset, group and time, it is never missing."""
+
+
+@dataclass(frozen=True)
+class DateColumn:
+    """An input column of dates."""
+
+    name: str
+    day_first: bool | None
+    """How to read 01/02/2024; None where the training data did not settle it."""
+    parts: tuple[str, ...] = ()
+    """Of month, weekday and hour, those that are categorical columns named `<name>.<part>`."""
 
 
 @dataclass(frozen=True)
@@ -68,6 +91,24 @@ class Schema:
     group: str | None = None
     time: str | None = None
     fold: str | None = None
+    numeric_target: bool = True
+    booleans: tuple[str, ...] = ()
+    """Numeric columns in which true, yes and their kin are 1."""
+    dates: tuple[DateColumn, ...] = ()
+    """Numeric columns, or the time column, that hold dates. They are read as days since 1970."""
+    columns: tuple[str, ...] = ()
+    """Every input column in its order, which names the columns of a file with no header."""
+    optional: tuple[str, ...] = ()
+    """JSON keys that some training rows lack, so that a whole file may lack them too."""
+    decimal: str | None = None
+    """The training data's decimal mark, for new files that do not show their own."""
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """The input columns that features are made of."""
+        derived = {f"{date.name}.{part}" for date in self.dates for part in date.parts}
+        categorical = (name for name in self.categorical if name not in derived)
+        return (*self.numeric, *categorical, *self.text)
 
 
 @dataclass(frozen=True)
@@ -99,3 +140,35 @@ class Table:
     """None for a numeric target with more distinct values than there can be classes."""
     rows_dropped: int
     notes: tuple[ColumnNote, ...]
+
+
+def label_indices(target: Floats | Coded, labels: Labels) -> Ints:
+    """Each row's int32 index into `labels`. Numbers compare by value, and text by spelling."""
+    if isinstance(target, Coded):
+        known = {_label_key(name): index for index, name in enumerate(labels.names)}
+        known |= {name: index for index, name in enumerate(labels.names)}
+        names = target.levels.to_list()
+        found = [known.get(name, known.get(_label_key(name), -1)) for name in names]
+        if -1 in found:
+            raise _unknown_label(names[found.index(-1)], labels)
+        return np.array(found, np.int32)[target.codes]
+    values = np.array(labels.values or [np.nan])
+    indices = np.searchsorted(values, target).clip(max=len(values) - 1).astype(np.int32)
+    unknown = target[values[indices] != target]
+    if len(unknown):
+        raise _unknown_label(f"{unknown[0]:.15g}", labels)
+    return indices
+
+
+def _label_key(name: str) -> str:
+    """Each format has its own capitals for true and false."""
+    return name.lower() if name.lower() in ("true", "false") else name
+
+
+def _unknown_label(name: str, labels: Labels) -> ProxflowError:
+    nearest = get_close_matches(name, labels.names, n=10, cutoff=0)
+    shown = ", ".join(map(repr, sorted(nearest))) + (", ..." if len(labels.names) > 10 else "")
+    return ProxflowError(
+        f"The label {name!r} is not one of the training labels: {shown}.\n"
+        "Spell the labels as the training data does."
+    )
