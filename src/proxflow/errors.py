@@ -17,3 +17,15 @@ class DamagedStoreError(ProxflowError):
 
     def __str__(self) -> str:
         return f"{self.path} {self.reason}."
+
+
+class ConfigError(ProxflowError):
+    """A mistake in one setting. The dotted `key` lets the reader of a file add its line."""
+
+    def __init__(self, key: str, problem: str) -> None:
+        super().__init__(key, problem)
+        self.key = key
+        self.problem = problem
+
+    def __str__(self) -> str:
+        return f"{self.key}: {self.problem}"

@@ -4,11 +4,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import (
     BaseModel,
+    BeforeValidator,
     ByteSize,
     ConfigDict,
     Field,
-    NonNegativeFloat,
-    PositiveFloat,
     PositiveInt,
 )
 
@@ -19,8 +18,22 @@ MetricName = Literal[
     "loss", "accuracy", "precision", "recall", "f1", "fdr", "auc", "pr_auc", "log_loss",
     "mse", "rmse", "mae", "r2", "deviance",
 ]  # fmt: skip
+
+
+def _listed(value: object) -> object:
+    """One value stands for a list of one."""
+    return (value,) if isinstance(value, str | int | float) else value
+
+
+def _listed_number(value: object) -> object:
+    return value if value == "auto" else _listed(value)
+
+
 Share = Annotated[float, Field(gt=0, lt=1)]
-Names = tuple[str, ...]
+NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+LambdaList = Annotated[tuple[NonNegative, ...], Field(min_length=1, max_length=1000)]
 
 
 class Section(BaseModel):
@@ -77,11 +90,11 @@ class ModelConfig(Section):
     penalty: PenaltyName = "lasso"
     l1_ratio: float = Field(0.5, ge=0, le=1)
     groups: dict[str, Names] = {}
-    lambdas: Auto | tuple[NonNegativeFloat, ...] | LambdaGrid = "auto"
-    penalty_factors: dict[str, NonNegativeFloat] = {}
+    lambdas: Annotated[Auto | LambdaList | LambdaGrid, BeforeValidator(_listed_number)] = "auto"
+    penalty_factors: dict[str, NonNegative] = {}
     bounds: dict[str, tuple[float | None, float | None]] = {}
     intercept: bool = True
-    class_weight: Literal["none", "balanced"] | dict[str, PositiveFloat] = "none"
+    class_weight: Literal["none", "balanced"] | dict[str, Positive] = "none"
     threshold: Share = 0.5
     max_features: PositiveInt | None = None
     relax: bool = False
@@ -117,4 +130,4 @@ class Config(Section):
     cv: CvConfig = CvConfig()
     solver: SolverConfig = SolverConfig()
     cluster: ClusterConfig = ClusterConfig()
-    grid: dict[str, tuple[Any, ...]] = {}
+    grid: dict[str, Annotated[tuple[Any, ...], BeforeValidator(_listed)]] = {}

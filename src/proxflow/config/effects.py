@@ -1,0 +1,115 @@
+"""Which settings matter beside which others, and which cannot be combined."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from proxflow.config.settings import Config, LambdaGrid
+from proxflow.errors import ConfigError
+
+REGRESSION_LOSSES = ("squared", "poisson")
+
+
+@dataclass(frozen=True)
+class Condition:
+    """`key` has an effect only where `holds`; `needs` says the same in words."""
+
+    key: str
+    needs: str
+    holds: Callable[[Config], bool]
+
+
+def _penalized(config: Config) -> bool:
+    return config.model.penalty != "none"
+
+
+CONDITIONS = (
+    Condition("model.l1_ratio", "penalty: elastic_net", lambda c: c.model.penalty == "elastic_net"),
+    Condition("model.groups", "penalty: group_lasso", lambda c: c.model.penalty == "group_lasso"),
+    Condition("model.lambdas", "a penalty", _penalized),
+    Condition("model.penalty_factors", "a penalty", _penalized),
+    Condition("model.max_features", "a penalty", _penalized),
+    Condition("model.relax", "a penalty", _penalized),
+    Condition(
+        "model.class_weight",
+        "a loss for classes",
+        lambda c: c.model.loss not in REGRESSION_LOSSES,
+    ),
+    Condition("model.threshold", "loss: logistic", lambda c: c.model.loss in ("auto", "logistic")),
+    Condition(
+        "features.idf", "text_weighting: tfidf", lambda c: c.features.text_weighting == "tfidf"
+    ),
+    Condition("solver.step", "method: fista, ista or gd", lambda c: c.solver.method != "auto"),
+    Condition("cv.rule", "a penalty", _penalized),
+)
+
+
+def setting(config: Config, key: str) -> Any:
+    section, name = key.split(".")
+    return getattr(getattr(config, section), name)
+
+
+def default(key: str) -> Any:
+    return setting(Config(), key)
+
+
+def with_settings(config: Config, values: dict[str, Any]) -> Config:
+    """A copy with these dotted keys set to values that are already valid."""
+    for key, value in values.items():
+        section, name = key.split(".")
+        changed = getattr(config, section).model_copy(update={name: value})
+        config = config.model_copy(update={section: changed})
+    return config
+
+
+def without_effect(config: Config) -> list[str]:
+    return [condition.key for condition in CONDITIONS if not condition.holds(config)]
+
+
+def effective(config: Config) -> Config:
+    """The one spelling of all the configs that ask for the same work."""
+    values = {key: default(key) for key in without_effect(config)}
+    if config.features.drop_first == "auto":
+        values["features.drop_first"] = not _penalized(config)
+    if isinstance(config.model.lambdas, tuple) and _penalized(config):
+        values["model.lambdas"] = tuple(sorted(set(config.model.lambdas), reverse=True))
+    for role in ("numeric", "categorical", "text", "ignore", "missing"):
+        values[f"data.{role}"] = tuple(sorted(set(getattr(config.data, role))))
+    return with_settings(config, values)
+
+
+def refusal(config: Config) -> ConfigError | None:
+    """Why these settings cannot be fitted, as far as that is known without the data."""
+    model, solver = config.model, config.solver
+    if model.loss == "hinge" and model.penalty == "none":
+        return ConfigError(
+            "model.penalty",
+            "the hinge loss has no unique optimum without a penalty. Choose one, such as ridge.",
+        )
+    if solver.step == "fixed" and model.loss in ("hinge", "poisson"):
+        return ConfigError(
+            "solver.step",
+            f"the gradient of the {model.loss} loss has no Lipschitz constant L, so there is no "
+            "fixed step 1/L. Use backtracking.",
+        )
+    smooth = model.penalty in ("ridge", "none") or (
+        model.penalty == "elastic_net" and model.l1_ratio == 0
+    )
+    if solver.method == "gd" and not smooth:
+        return ConfigError(
+            "solver.method",
+            f"gd needs a smooth penalty, and {model.penalty} is not. Use ista, fista or auto.",
+        )
+    if config.cv.folds == 0 and _penalized(config) and not _one_lambda(config):
+        return ConfigError(
+            "cv.folds",
+            "with 0 folds nothing can choose lambda. Give model.lambdas one value, or use folds.",
+        )
+    return None
+
+
+def _one_lambda(config: Config) -> bool:
+    lambdas = config.model.lambdas
+    if isinstance(lambdas, LambdaGrid):
+        return lambdas.count == 1
+    return lambdas != "auto" and len(set(lambdas)) == 1
