@@ -1,8 +1,14 @@
 """What metrics are computed from."""
 
+import math
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
 
 from proxflow.arrays import Floats, Ints
+from proxflow.data.executor import Piece
 
 
 @dataclass(frozen=True)
@@ -17,6 +23,38 @@ class Task:
     """With two classes and one output, the index of the class that a high margin stands for."""
     threshold: float = 0.5
 
+    @property
+    def binary(self) -> bool:
+        return len(self.classes) == 2
+
+    @property
+    def gives_probabilities(self) -> bool:
+        return self.loss in ("logistic", "multinomial")
+
+    @property
+    def cut(self) -> float:
+        """The score above which a row is called positive: the log-odds of the threshold."""
+        return math.log(self.threshold / (1 - self.threshold))
+
+    def score(self, margins: Floats) -> Floats:
+        """With two classes, the evidence for the positive one: (..., outputs) -> (...)."""
+        if margins.shape[-1] == 1:
+            return margins[..., 0]
+        return margins[..., self.positive] - margins[..., 1 - self.positive]
+
+    def decide(self, margins: Floats) -> Ints:
+        """The index of the predicted class: (..., outputs) -> (...)."""
+        if self.binary:
+            return np.where(self.score(margins) > self.cut, self.positive, 1 - self.positive)
+        return np.asarray(margins.argmax(axis=-1))
+
+    def expect(self, margins: Floats) -> Floats:
+        """The predicted value of a regression: (..., 1) -> (...)."""
+        if self.loss != "poisson":
+            return margins[..., 0]
+        with np.errstate(over="ignore"):
+            return np.exp(margins[..., 0])
+
 
 @dataclass(frozen=True)
 class Scored:
@@ -28,3 +66,17 @@ class Scored:
     y: Floats | Ints
     """The value, or the index into the task's classes."""
     weight: Floats | None
+
+    @property
+    def row_weights(self) -> Floats:
+        """float64 (rows,), with ones standing in for no weights."""
+        return np.ones(len(self.y)) if self.weight is None else np.asarray(self.weight, np.float64)
+
+
+@dataclass(frozen=True)
+class ScoreSource:
+    """Scored rows that can be read any number of times, a piece at a time, on any worker."""
+
+    pieces: Sequence[Piece]
+    read: Callable[[Any], Iterable[Scored]]
+    """The blocks of one piece. Picklable. Blocks of thousands of rows are the cheapest."""
