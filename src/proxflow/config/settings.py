@@ -119,7 +119,9 @@ class ClusterConfig(Section):
     workers: PositiveInt | Auto = "auto"
     memory: ByteSize | Auto = "auto"
     address: str | None = None
-    options: dict[str, Any] = {}
+    options: dict[str, Any] = Field({}, repr=False)
+    timeout: Positive = 600
+    report: bool = False
 
 
 class Config(Section):
