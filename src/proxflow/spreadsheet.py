@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+_BLOCK_ROWS = 1 << 17
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 _NUMBER = r"^[+-]?(\d+[.,]?\d*|\.\d+)([eE][+-]?\d+)?$"
 
@@ -31,8 +32,14 @@ def csv_bytes(table: pa.Table, *, header: bool = True) -> pa.Buffer:
 
 def write_csv(path: Path, columns: Mapping[str, Any]) -> None:
     """Write named arrays or lists. NaN and None become empty cells."""
-    arrays = {name: pa.array(values, from_pandas=True) for name, values in columns.items()}
-    path.write_bytes(csv_bytes(pa.table(arrays)))
+    arrays = {
+        name: values if isinstance(values, pa.Array) else pa.array(values, from_pandas=True)
+        for name, values in columns.items()
+    }
+    table = pa.table(arrays)
+    with path.open("wb") as file:
+        for start in range(0, max(table.num_rows, 1), _BLOCK_ROWS):
+            file.write(csv_bytes(table.slice(start, _BLOCK_ROWS), header=start == 0))
 
 
 def _header(names: list[str]) -> bytes:

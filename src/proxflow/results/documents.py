@@ -1,0 +1,155 @@
+"""The JSON files among the results. They are strict JSON: an undefined number is null."""
+
+import json
+from pathlib import Path
+from typing import Any, ClassVar, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from proxflow.data.table import ColumnNote
+from proxflow.errors import ProxflowError
+from proxflow.metrics import Diagnostics
+
+FORMAT_VERSION = 1
+EXPERIMENTS = "experiments"
+
+Number = float | None
+Diagnosed = Literal["validation", "test", "training"]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, populate_by_name=True, defer_build=True)
+
+
+class Document(Record):
+    file: ClassVar[str]
+    indent: ClassVar[int | None] = 2
+
+    format_version: int = FORMAT_VERSION
+
+    def write(self, folder: Path) -> None:
+        text = self.model_dump_json(by_alias=True, indent=self.indent)
+        draft = folder / f".{self.file}"
+        draft.write_text(text + "\n", encoding="utf-8")
+        draft.replace(folder / self.file)
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        path = folder / cls.file
+        try:
+            content = json.loads(path.read_bytes())
+            if (version := content.get("format_version")) == FORMAT_VERSION:
+                return cls.model_validate(content)
+            problem = f"has format version {version}, and this proxflow reads {FORMAT_VERSION}"
+        except (FileNotFoundError, ValueError):
+            problem = "is missing or damaged"
+        raise ProxflowError(f"{path} {problem}. Delete its folder and run the config again.")
+
+
+class Summary(Document):
+    """From `name` on, the fields describe a run, and are filled in when it is published."""
+
+    file = "summary.json"
+
+    rows: int
+    rows_dropped: int
+    features: int
+    loss: str
+    penalty: str
+    classes: list[str]
+    positive: str | None
+    lambda_: Number = Field(serialization_alias="lambda", validation_alias="lambda")
+    lambda_max: Number
+    intercept: Number | list[Number]
+    objective: Number
+    nonzeros: int
+    converged: bool
+    """Whether the chosen model and every fit on the way to it did."""
+    passes: int
+    cv: dict[str, Number]
+    cv_error: dict[str, Number]
+    test: dict[str, Number]
+    warnings: list[str]
+    name: str = ""
+    experiment: str = ""
+    fits_computed: int = 0
+    seconds: dict[str, float] = {}
+    config: dict[str, Any] = {}
+    inputs: dict[str, str] = {}
+    versions: dict[str, str] = {}
+
+
+class ValidationCurve(Record):
+    """At each lambda, over the folds."""
+
+    mean: list[Number]
+    error: list[Number]
+
+
+class Coefficient(Record):
+    feature: str
+    output: int
+    value: Number
+    effect: Number
+    """The change in the margin for one standard deviation of the feature."""
+
+
+class CoefficientPath(Record):
+    feature: str
+    output: int
+    effects: list[Number]
+
+
+class Details(Document):
+    """What the report draws. Its size does not grow with the rows or the features."""
+
+    file = "details.json"
+    indent = None
+
+    lambdas: list[float]
+    chosen: int
+    folds: int
+    nonzeros: list[int]
+    converged: list[bool]
+    """Whether all of a lambda's fits did."""
+    training: ValidationCurve
+    validation: dict[str, ValidationCurve]
+    strongest: list[Coefficient]
+    paths: list[CoefficientPath]
+    history: list[tuple[int, Number]]
+    """Passes spent on the chosen lambda, with the objective after them."""
+    diagnostics: Diagnostics
+    diagnosed_on: Diagnosed
+    columns: list[ColumnNote]
+    """At most a few hundred of each role."""
+    roles: dict[str, int]
+    notes: list[str]
+
+
+class Standing(Record):
+    """One experiment: with its summary if it finished, and else with the reason."""
+
+    id: str
+    settings: dict[str, Any]
+    error: str | None = None
+    summary: Summary | None = Field(None, exclude=True)
+
+
+class Leaderboard(Document):
+    file = "leaderboard.json"
+
+    metric: str | None
+    """None without validation, when the order is the grid's."""
+    standings: list[Standing]
+    """Best first, and failures last."""
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        board = super().read(folder)
+        standings = [
+            each.model_copy(update={"summary": Summary.read(folder / EXPERIMENTS / each.id)})
+            if each.error is None
+            else each
+            for each in board.standings
+        ]
+        return board.model_copy(update={"standings": standings})

@@ -1,0 +1,140 @@
+"""One experiment's files. Nothing in them depends on the run, so they can be cached and shared."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from proxflow.arrays import Floats, Ints
+from proxflow.data.design import Design, Scaling
+from proxflow.data.table import ColumnNote, Table
+from proxflow.metrics import Diagnostics, metric_names
+from proxflow.metrics.sums import ratio
+from proxflow.results.coefficients import Coefficients
+from proxflow.results.documents import Details, Diagnosed, Summary, ValidationCurve
+from proxflow.results.provenance import redact
+from proxflow.spreadsheet import write_csv
+
+if TYPE_CHECKING:
+    from proxflow.selection.outcome import Outcome
+
+HISTORY_POINTS = 300
+COLUMNS_PER_ROLE = 200
+
+
+@dataclass(frozen=True)
+class Experiment:
+    outcome: "Outcome"
+    penalty: str
+    table: Table
+    design: Design
+    scaling: Scaling
+    feature_names: Callable[[Ints], list[str]]
+    """Called once, with the sorted indices of the features that are ever non-zero."""
+    diagnostics: Diagnostics
+    diagnosed_on: Diagnosed
+    test: Mapping[str, float] = field(default_factory=dict)
+    notes: Sequence[str] = ()
+
+
+def write_experiment(folder: Path, experiment: Experiment) -> None:
+    """Write summary.json, coefficients.csv, path.csv, cv.csv and details.json."""
+    folder.mkdir(parents=True, exist_ok=True)
+    coefficients = Coefficients(experiment.outcome, experiment.scaling, experiment.feature_names)
+    coefficients.write(folder)
+    write_csv(folder / "cv.csv", _fits(experiment.outcome))
+    _details(experiment, coefficients).write(folder)
+    _summary(experiment).write(folder)
+
+
+def _summary(experiment: Experiment) -> Summary:
+    outcome, design = experiment.outcome, experiment.design
+    task, final = outcome.task, outcome.final
+    return Summary(
+        rows=int(experiment.scaling.totals.rows[design.folds.trains[:, -1]].sum()),
+        rows_dropped=experiment.table.rows_dropped,
+        features=design.features,
+        loss=task.loss,
+        penalty=experiment.penalty,
+        classes=list(task.classes),
+        positive=task.classes[task.positive] if task.binary else None,
+        lambda_=outcome.scores.lambdas[outcome.chosen],
+        lambda_max=outcome.lambda_max,
+        intercept=final.intercept.squeeze().tolist(),
+        objective=final.objective,
+        nonzeros=int(np.count_nonzero(final.weights)),
+        converged=bool(final.converged and outcome.scores.converged.all()),
+        passes=outcome.passes,
+        cv=dict(outcome.cv),
+        cv_error=dict(outcome.cv_error),
+        test=dict(experiment.test),
+        warnings=list(outcome.warnings),
+    )
+
+
+def _fits(outcome: "Outcome") -> dict[str, object]:
+    """The columns of cv.csv. The full-data fit has no validation rows, and so no metrics."""
+    scores = outcome.scores
+    lambdas, fits = scores.objective.shape
+
+    def validated(name: str) -> Floats:
+        values = np.full((lambdas, fits), np.nan)
+        values[:, :-1] = scores.metrics.get(name, np.nan)
+        return values.ravel()
+
+    return {
+        "lambda": scores.lambdas.repeat(fits),
+        "fold": [*map(str, range(fits - 1)), "all"] * lambdas,
+        "objective": scores.objective.ravel(),
+        "nonzeros": scores.nonzeros.ravel(),
+        "converged": scores.converged.ravel(),
+        "optimality": scores.optimality.ravel(),
+        "train_loss": scores.train_loss.ravel(),
+        "test_loss": validated("loss"),
+    } | {name: validated(name) for name in metric_names(outcome.task) if name != "loss"}
+
+
+def _details(experiment: Experiment, coefficients: Coefficients) -> Details:
+    outcome = experiment.outcome
+    scores, history = outcome.scores, outcome.final.history
+    folds = scores.objective.shape[1] - 1
+    steps = np.unique(np.linspace(0, len(history) - 1, min(len(history), HISTORY_POINTS)).round())
+    return Details(
+        lambdas=scores.lambdas.tolist(),
+        chosen=outcome.chosen,
+        folds=folds,
+        nonzeros=scores.nonzeros[:, -1].tolist(),
+        converged=scores.converged.all(axis=1).tolist(),
+        training=_over_folds(scores.train_loss[:, : max(folds, 1)]),
+        validation={name: _over_folds(values) for name, values in scores.metrics.items()},
+        strongest=coefficients.strongest(),
+        paths=coefficients.paths(),
+        history=[(step + 1, history[step]) for step in map(int, steps)],
+        diagnostics=experiment.diagnostics,
+        diagnosed_on=experiment.diagnosed_on,
+        columns=_first_of_each_role(experiment.table.notes),
+        roles=Counter(note.role for note in experiment.table.notes),
+        notes=[redact(note) for note in experiment.notes],
+    )
+
+
+def _over_folds(values: Floats) -> ValidationCurve:
+    """The mean and its standard error, over the folds in which the value is defined."""
+    count = np.count_nonzero(~np.isnan(values), axis=1)
+    with np.errstate(over="ignore", invalid="ignore"):
+        mean = ratio(np.nansum(values, axis=1), count)
+        variance = ratio(np.nansum((values - mean[:, None]) ** 2, axis=1), count * (count - 1))
+    return ValidationCurve(mean=mean.tolist(), error=np.sqrt(variance).tolist())
+
+
+def _first_of_each_role(notes: Sequence[ColumnNote]) -> list[ColumnNote]:
+    seen: Counter[str] = Counter()
+    kept = []
+    for note in notes:
+        seen[note.role] += 1
+        if seen[note.role] <= COLUMNS_PER_ROLE:
+            kept.append(note)
+    return kept

@@ -1,0 +1,71 @@
+"""The order of a grid's experiments, by one validation metric that they have in common."""
+
+import json
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from proxflow.metrics import higher_is_better
+from proxflow.results.documents import Leaderboard, Standing, Summary
+from proxflow.spreadsheet import write_csv
+
+
+def rank(standings: Sequence[Standing], named: str | None) -> Leaderboard:
+    """`named` is the user's own `cv.metric`. Ties keep the order of the grid."""
+    metric = _common_metric([each.summary for each in standings if each.summary], named)
+
+    def place(standing: Standing) -> tuple[bool, float]:
+        score = standing.summary.cv.get(metric) if standing.summary and metric else None
+        if metric is None or score is None:
+            return standing.summary is None, math.inf
+        return False, -score if higher_is_better(metric) else score
+
+    return Leaderboard(metric=metric, standings=sorted(standings, key=place))
+
+
+def _common_metric(summaries: Sequence[Summary], named: str | None) -> str | None:
+    if not any(summary.cv for summary in summaries):
+        return None
+    if named not in (None, "loss"):
+        return named
+    one_loss = len({summary.loss for summary in summaries}) == 1
+    weightings = [summary.config["model"]["class_weight"] for summary in summaries]
+    if one_loss and (named or all(weighting == weightings[0] for weighting in weightings)):
+        return "loss"
+    return {0: "rmse", 2: "auc"}.get(len(summaries[0].classes), "accuracy")
+
+
+def setting_keys(board: Leaderboard) -> list[str]:
+    return list(dict.fromkeys(key for each in board.standings for key in each.settings))
+
+
+def setting_text(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def write_leaderboard(folder: Path, board: Leaderboard) -> None:
+    board.write(folder)
+    rows = [_row(place, each, board.metric) for place, each in enumerate(board.standings, 1)]
+    figures = dict.fromkeys(key for row in rows for key in row)
+    names = dict.fromkeys(["rank", "experiment", *setting_keys(board), *figures, "error"])
+    write_csv(folder / "leaderboard.csv", {name: [row.get(name) for row in rows] for name in names})
+
+
+def _row(place: int, standing: Standing, metric: str | None) -> dict[str, Any]:
+    row = {"experiment": standing.id} | {k: setting_text(v) for k, v in standing.settings.items()}
+    if (summary := standing.summary) is None:
+        return row | {"error": standing.error}
+    return row | {
+        "rank": place,
+        "metric": metric,
+        "score": summary.cv.get(metric or ""),
+        "score_error": summary.cv_error.get(metric or ""),
+        "loss": summary.loss,
+        "penalty": summary.penalty,
+        "lambda": summary.lambda_,
+        "nonzeros": summary.nonzeros,
+        "rows": summary.rows,
+        "converged": summary.converged,
+        **{name: value for name, value in summary.cv.items() if name != "loss"},
+    }
