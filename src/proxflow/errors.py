@@ -1,5 +1,6 @@
 """Errors that are shown as a message, without a traceback."""
 
+import re
 from pathlib import Path
 
 
@@ -29,3 +30,9 @@ class ConfigError(ProxflowError):
 
     def __str__(self) -> str:
         return f"{self.key}: {self.problem}"
+
+
+def redact(text: str) -> str:
+    """Text without the user names, passwords and query strings of the URLs in it."""
+    text = re.sub(r"(?<=://)[^\s/]*@", "", text)
+    return re.sub(r"(://[^\s?]*)\?[^\s'\"]*=[^\s'\"]*", r"\1", text)

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from threading import Event
 
 Advance = Callable[[int], object]
@@ -15,6 +15,15 @@ _shown = Event()
 def show_progress() -> None:
     """Draw bars on standard error from now on."""
     _shown.set()
+
+
+def above_bars() -> AbstractContextManager[None]:
+    """Clears the bars for a message on standard error, and draws them again below it."""
+    if "tqdm" not in sys.modules or not sys.stderr.isatty():
+        return nullcontext()
+    from tqdm import tqdm
+
+    return tqdm.external_write_mode(file=sys.stderr)
 
 
 @contextmanager

@@ -1,12 +1,14 @@
 """Which settings matter beside which others, and which cannot be combined."""
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from proxflow.config.settings import Config, LambdaGrid
 from proxflow.errors import ConfigError
 
+DEFAULTS = Config()
 REGRESSION_LOSSES = ("squared", "poisson")
 
 
@@ -50,16 +52,17 @@ def setting(config: Config, key: str) -> Any:
 
 
 def default(key: str) -> Any:
-    return setting(Config(), key)
+    return setting(DEFAULTS, key)
 
 
-def with_settings(config: Config, values: dict[str, Any]) -> Config:
+def with_settings(config: Config, values: Mapping[str, Any]) -> Config:
     """A copy with these dotted keys set to values that are already valid."""
+    changes: dict[str, dict[str, Any]] = defaultdict(dict)
     for key, value in values.items():
         section, name = key.split(".")
-        changed = getattr(config, section).model_copy(update={name: value})
-        config = config.model_copy(update={section: changed})
-    return config
+        changes[section][name] = value
+    sections = {name: getattr(config, name).model_copy(update=changes[name]) for name in changes}
+    return config.model_copy(update=sections)
 
 
 def without_effect(config: Config) -> list[str]:
