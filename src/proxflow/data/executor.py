@@ -1,6 +1,8 @@
 """How work reaches chunks. Every loop over data goes through an `Executor`."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from itertools import accumulate, groupby, pairwise
 from typing import Protocol, TypeVar
@@ -75,3 +77,28 @@ def read_ahead(run: Sequence[P]) -> Iterator[P]:
         if index + 1 < len(run):
             run[index + 1].prefetch()
         yield piece
+
+
+def in_order(
+    items: Iterable[T], start: Callable[[T], AbstractContextManager[Callable[[], R]]], slots: int
+) -> Iterator[R]:
+    """The sliding window of a `map`. `start` begins a task and gives the wait for its result;
+    leaving its context abandons the task."""
+    window: deque[tuple[ExitStack, Callable[[], R]]] = deque()
+
+    def oldest() -> R:
+        task, result = window.popleft()
+        with task:
+            return result()
+
+    try:
+        for item in items:
+            task = ExitStack()
+            window.append((task, task.enter_context(start(item))))
+            if len(window) >= ITEMS_PER_SLOT * slots:
+                yield oldest()
+        while window:
+            yield oldest()
+    finally:
+        for task, _ in window:
+            task.close()

@@ -47,18 +47,26 @@ def limited(membership: Path, cgroups: Path) -> Machine:
 def local_budget(workers: int | None, memory: int | None, *, processes: bool = False) -> Budget:
     """Divide `memory`, which covers the whole run. Left open, workers are as many as fit."""
     machine = this_machine()
-    per_slot = LEAST_SHARE_BYTES / (1 - ALLOCATOR_SLACK) + (LIBRARY_BYTES if processes else 0)
 
     def needed(slots: int) -> int:
-        return math.ceil(LIBRARY_BYTES + slots * (per_slot + LEAST_SHARE_BYTES))
+        return least_memory(slots) + (slots * LIBRARY_BYTES if processes else 0)
 
     if memory is None:
-        memory = max(int(machine.memory * AUTO_SHARE), min(needed(workers or 1), machine.memory))
+        memory = max(auto_memory(), min(needed(workers or 1), machine.memory))
     fitting = (slots for slots in range(machine.cores, 0, -1) if needed(slots) <= memory)
     slots = workers or next(fitting, 1)
     require_memory(memory, needed(slots), f"a run with {slots} worker(s)")
     usable = usable_bytes(memory, interpreters=1 + slots if processes else 1)
     return Budget(slots, task_bytes=usable // (2 * slots), driver_bytes=usable // 2)
+
+
+def auto_memory() -> int:
+    return int(this_machine().memory * AUTO_SHARE)
+
+
+def least_memory(slots: int) -> int:
+    """What one process needs to run that many tasks, and to hold their inputs and results."""
+    return LIBRARY_BYTES + math.ceil(2 * slots * LEAST_SHARE_BYTES / (1 - ALLOCATOR_SLACK))
 
 
 def usable_bytes(memory: int, interpreters: int = 1) -> int:
@@ -69,7 +77,7 @@ def require_memory(memory: int, needed: int, purpose: str) -> None:
     if memory < needed:
         raise ProxflowError(
             f"cluster.memory is {memory // MB}MB, but {purpose} needs "
-            f"{math.ceil(needed / MB)}MB. Raise cluster.memory or lower cluster.workers."
+            f"{math.ceil(needed / MB)}MB. Raise cluster.memory."
         )
 
 

@@ -1,10 +1,9 @@
 """Chunks and records in a folder of Zarr groups. The folder can be moved as a whole."""
 
 import os
-import threading
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, fields, is_dataclass, replace
+from dataclasses import dataclass, fields, is_dataclass
 from pathlib import Path
 from typing import Any, TypeVar, get_args, get_type_hints
 
@@ -13,13 +12,11 @@ from pydantic import BaseModel
 
 from proxflow.arrays import Array
 from proxflow.data.chunks import Arrays, Chunk, MemoryChunk
-from proxflow.data.groups import data_files, map_arrays, read_header, write_group
+from proxflow.data.groups import map_arrays, read_header, write_group
+from proxflow.data.mapped import maps
 from proxflow.errors import DamagedStoreError
 
 T = TypeVar("T")
-
-MAX_MAPPED_CHUNKS = 2048
-"""Each takes a map for each dtype, and Linux allows a process 65,530."""
 
 
 @dataclass(frozen=True)
@@ -29,12 +26,11 @@ class StoredChunk:
 
     def load(self) -> Arrays:
         """Checksums are verified on first use, and again whenever a file changes."""
-        return _maps.load(self.path)
+        return maps.load(self.path)
 
     def prefetch(self) -> None:
         with suppress(OSError, DamagedStoreError):  # `load` reports what is wrong.
-            for file in _maps.files(self.path):
-                _read_in_background(file)
+            maps.prefetch(self.path)
 
 
 class ZarrSink:
@@ -44,7 +40,7 @@ class ZarrSink:
     def write(self, name: str, rows: int, arrays: Arrays) -> Chunk:
         path = self.folder / f"{name}.zarr"
         write_group(path, arrays)
-        _maps.forget(str(path))
+        maps.forget(str(path))
         return StoredChunk(str(path), int(rows))
 
 
@@ -140,70 +136,3 @@ def _reachable(hint: Any, found: dict[str, type]) -> dict[str, type]:
     for other in inner:
         _reachable(other, found)
     return found
-
-
-@dataclass(frozen=True)
-class _Verified:
-    """A chunk whose checksums held while its files were at `versions`."""
-
-    files: tuple[str, ...]
-    versions: object
-    arrays: Arrays | None
-    """None once the maps have been given up."""
-
-
-class _Maps:
-    """The chunks that this process has verified, of which the latest stay mapped."""
-
-    def __init__(self) -> None:
-        self._verified: dict[str, _Verified] = {}
-        self._mapped: dict[str, None] = {}
-        self._lock = threading.Lock()
-
-    def load(self, path: str) -> Arrays:
-        known = self._verified.get(path)
-        unchanged = known is not None and _versions(known.files) == known.versions
-        if known and unchanged and known.arrays is not None:
-            return known.arrays
-        header = read_header(Path(path))
-        files = data_files(Path(path), header)
-        versions = _versions(files)
-        arrays = map_arrays(Path(path), header, verify=not unchanged)
-        self._keep(path, _Verified(files, versions, arrays))
-        return arrays
-
-    def files(self, path: str) -> tuple[str, ...]:
-        known = self._verified.get(path)
-        return known.files if known else data_files(Path(path), read_header(Path(path)))
-
-    def forget(self, path: str) -> None:
-        with self._lock:
-            self._verified.pop(path, None)
-            self._mapped.pop(path, None)
-
-    def _keep(self, path: str, entry: _Verified) -> None:
-        with self._lock:
-            self._verified[path] = entry
-            self._mapped[path] = None
-            if len(self._mapped) > MAX_MAPPED_CHUNKS:
-                del self._mapped[oldest := next(iter(self._mapped))]
-                self._verified[oldest] = replace(self._verified[oldest], arrays=None)
-
-
-_maps = _Maps()
-
-
-def _versions(files: tuple[str, ...]) -> object:
-    try:
-        return [(s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in map(os.stat, files)]
-    except FileNotFoundError as error:
-        raise DamagedStoreError(Path(error.filename), "is missing") from None
-
-
-def _read_in_background(file: str) -> None:
-    if hasattr(os, "posix_fadvise"):
-        descriptor = os.open(file, os.O_RDONLY)
-        try:
-            os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_WILLNEED)
-        finally:
-            os.close(descriptor)

@@ -1,17 +1,18 @@
 """An executor on plain threads, for work that needs no cluster."""
 
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from functools import reduce as fold
 from itertools import chain, islice
 
 from threadpoolctl import ThreadpoolController
 
-from proxflow.data.executor import ITEMS_PER_SLOT, Budget, P, R, T, divide, read_ahead
+from proxflow.data.executor import Budget, P, R, T, divide, in_order, read_ahead
 from proxflow.data.machine import local_budget
 
 
@@ -29,7 +30,7 @@ class SerialBlas:
     def __enter__(self) -> None:
         with self._lock:
             if not self._inside:
-                self._limit.enter_context(_native_pools().limit(limits=1, user_api="blas"))
+                self._limit.enter_context(_blas("scipy.linalg" in sys.modules).limit(limits=1))
             self._inside += 1
 
     def __exit__(self, *error: object) -> None:
@@ -40,8 +41,9 @@ class SerialBlas:
 
 
 @cache
-def _native_pools() -> ThreadpoolController:
-    return ThreadpoolController()
+def _blas(with_scipy: bool) -> ThreadpoolController:
+    """Finding the libraries is slow. SciPy brings its own, so they are found again after it."""
+    return ThreadpoolController().select(user_api="blas")
 
 
 serial_blas = SerialBlas()
@@ -71,20 +73,16 @@ class ThreadExecutor:
         items = chain((first.popleft() for _ in range(len(first))), items)
         if alone:
             return (_serially(work, item) for item in items)
-        return self._in_pool(items, work)
 
-    def _in_pool(self, items: Iterator[T], work: Callable[[T], R]) -> Iterator[R]:
-        pending: deque[Future[R]] = deque()
-        try:
-            for item in items:
-                pending.append(self._pool.submit(_serially, work, item))
-                if len(pending) >= ITEMS_PER_SLOT * self.budget.slots:
-                    yield pending.popleft().result()
-            while pending:
-                yield pending.popleft().result()
-        finally:
-            for future in pending:
-                future.cancel()
+        @contextmanager
+        def start(item: T) -> Iterator[Callable[[], R]]:
+            task = self._pool.submit(_serially, work, item)
+            try:
+                yield task.result
+            finally:
+                task.cancel()
+
+        return in_order(items, start, self.budget.slots)
 
 
 def _serially(work: Callable[[T], R], item: T) -> R:
