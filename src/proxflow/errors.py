@@ -3,6 +3,11 @@
 import re
 from pathlib import Path
 
+HIDDEN = "***"
+# A secret key may hold slashes, so after a colon the user part runs to the last @.
+_USER = re.compile(r"(?<=://)(?:[^/\s:]*:\S*|[^/\s]*)@")
+_QUERY = re.compile(r"(://[^\s?]*\?)[^\s=]*=\S*")
+
 
 class ProxflowError(ValueError):
     """Something that the user can put right. The message names the place and the remedy."""
@@ -33,6 +38,5 @@ class ConfigError(ProxflowError):
 
 
 def redact(text: str) -> str:
-    """Text without the user names, passwords and query strings of the URLs in it."""
-    text = re.sub(r"(?<=://)[^\s/]*@", "", text)
-    return re.sub(r"(://[^\s?]*)\?[^\s'\"]*=[^\s'\"]*", r"\1", text)
+    """Hide the user, password and query of every URL in the text."""
+    return _QUERY.sub(rf"\1{HIDDEN}", _USER.sub(f"{HIDDEN}@", text))

@@ -17,6 +17,11 @@ class Study:
     config: Config
     experiments: tuple[Experiment, ...]
 
+    @property
+    def named_metric(self) -> str | None:
+        cv = self.config.cv
+        return cv.metric if "metric" in cv.model_fields_set else None
+
 
 def study_of(settings: Mapping[str, Any]) -> Study:
     """Relative data paths start at the working folder."""
