@@ -1,1 +1,8 @@
-"""From table columns to model features, and the scaling that each fold gives them."""
+"""From a table's columns to features, and each fit's scaling of them."""
+
+from proxflow.features.build import featurize
+from proxflow.features.featurizer import Featurizer
+from proxflow.features.names import feature_names
+from proxflow.features.scaling import scale
+
+__all__ = ["Featurizer", "feature_names", "featurize", "scale"]

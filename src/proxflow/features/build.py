@@ -1,0 +1,151 @@
+"""The design: one sweep learns the featurizer, and a second encodes and stores the rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from proxflow.arrays import Ints
+from proxflow.config.settings import FeatureConfig
+from proxflow.data.chunks import Chunk, Sink
+from proxflow.data.design import Design, FeatureRows
+from proxflow.data.executor import Executor
+from proxflow.data.records import pack
+from proxflow.data.table import Coded, Labels, Rows, Schema, Table, label_indices
+from proxflow.errors import ProxflowError
+from proxflow.features.encode import encode, level_addresses, slices
+from proxflow.features.featurizer import Featurizer
+from proxflow.features.levels import occurring
+from proxflow.features.origins import origins
+from proxflow.features.polynomial import MAX_TERMS, term_count
+from proxflow.features.survey import learn
+from proxflow.progress import progress
+from proxflow.split import Split, SplitChunk
+
+MAX_ADDRESSES = 2**31 - 1
+
+
+def featurize(
+    table: Table, split: Split, features: FeatureConfig, sink: Sink, executor: Executor
+) -> tuple[Featurizer, Design]:
+    """Of `text_weighting`, only `binary` changes the result; `scaling` and `idf` never do."""
+    _check_degree(table.schema, features.degree)
+    featurizer = learn(table, split, features, executor)
+    layout = featurizer.layout
+    _check_space(layout.size)
+
+    encoder = _Encoder(
+        featurizer, table.labels, len(split.folds.trains), executor.budget.task_bytes, sink
+    )
+    pieces = [piece for piece in split.beside(table) if split.chunk_rows[piece.index]]
+    chunks: list[Chunk] = []
+    counts = np.zeros(layout.size, np.int64)
+    # Counted back from the last column, so that the first one wins and untouched pages stay free.
+    claims = np.zeros(layout.size, np.int32)
+    columns = len(featurizer.categories)
+    with progress("featurize", total=int(split.chunk_rows.sum()), unit="rows") as advance:
+        for result in executor.map("featurize", pieces, encoder):
+            for stored in result.stored:
+                chunks.append(stored.chunk)
+                counts[stored.addresses] += stored.counts
+                advance(stored.chunk.rows)
+            for j, hashed in result.hashed.items():
+                claims[hashed] = np.maximum(claims[hashed], columns - j)
+
+    addresses = np.flatnonzero(counts != 0)
+    addresses = addresses[np.argsort(-counts[addresses], kind="stable")].astype(np.int32)
+    _check_width(featurizer.dense + len(addresses))
+    traced = origins(featurizer, table.schema, addresses, columns - claims[addresses])
+    return featurizer, Design(
+        chunks=tuple(chunks),
+        folds=split.folds,
+        labels=table.labels,
+        dense=featurizer.dense,
+        address_space=layout.size,
+        addresses=addresses,
+        counts=counts[addresses],
+        inputs=traced.inputs,
+        source=traced.source,
+        group=traced.group,
+        is_missing_flag=traced.is_missing_flag,
+    )
+
+
+@dataclass(frozen=True)
+class _Stored:
+    chunk: Chunk
+    addresses: Ints
+    counts: Ints
+
+
+@dataclass(frozen=True)
+class _Result:
+    stored: list[_Stored]
+    hashed: dict[int, Ints]
+    """The addresses that each hashed categorical column reached."""
+
+
+@dataclass(frozen=True)
+class _Encoder:
+    featurizer: Featurizer
+    labels: Labels | None
+    parts: int
+    budget: int
+    sink: Sink
+
+    def __call__(self, piece: SplitChunk) -> _Result:
+        rows, part = piece.load()
+        order = np.argsort(part, kind="stable")[np.count_nonzero(part < 0) :]
+        stored = [
+            self._store(f"rows-{piece.index:06}-{k}", self._features(rows, chosen, part[chosen]))
+            for k, chosen in enumerate(slices(self.featurizer, rows, order, self.budget))
+        ]
+        hashed = {
+            j: level_addresses(self.featurizer, j, column)[occurring(column, order)[0]]
+            for j, column in enumerate(rows.categorical)
+            if self.featurizer.categories[j].levels is None
+        }
+        return _Result(stored, hashed)
+
+    def _features(self, rows: Rows, order: Ints, part: Ints) -> FeatureRows:
+        encoded, target = encode(self.featurizer, rows, order), rows.target
+        assert target is not None
+        return FeatureRows(
+            part_starts=np.searchsorted(part, np.arange(self.parts + 1)),
+            dense=encoded.dense,
+            sparse=encoded.sparse,
+            y=None if isinstance(target, Coded) else target[order],
+            label=self.labels and label_indices(target, self.labels)[order],
+            weight=None if rows.weight is None else rows.weight[order],
+            offset=None if rows.offset is None else rows.offset[order],
+        )
+
+    def _store(self, name: str, rows: FeatureRows) -> _Stored:
+        columns = np.concatenate([np.empty(0, np.int32), *(b.columns for b in rows.sparse)])
+        chunk = self.sink.write(name, int(rows.part_starts[-1]), pack(rows))
+        return _Stored(chunk, *np.unique(columns, return_counts=True))
+
+
+def _check_degree(schema: Schema, degree: int) -> None:
+    count = term_count(len(schema.numeric), 1, degree)
+    if degree > 1 and count > MAX_TERMS:
+        raise ProxflowError(
+            f"features.degree: {len(schema.numeric):,} numeric columns have {count:,} terms up to "
+            f"degree {degree}, and the limit is {MAX_TERMS:,}.\n"
+            "Lower the degree, or list some columns in data.ignore."
+        )
+
+
+def _check_space(size: int) -> None:
+    if size > MAX_ADDRESSES:
+        raise ProxflowError(
+            f"features.hash_bits: the sparse features need {size:,} columns, and the limit is "
+            f"{MAX_ADDRESSES:,}.\nLower it, or use fewer text columns."
+        )
+
+
+def _check_width(features: int) -> None:
+    if not features:
+        raise ProxflowError(
+            "The training rows have no features: no number, no level beyond a dropped first one, "
+            "and no word of two or more letters.\nCheck the column roles under `data`."
+        )

@@ -1,0 +1,174 @@
+"""Each fit's IDF, means, variances and multipliers, from its own training rows."""
+
+import operator
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from proxflow.arrays import Floats, Ints
+from proxflow.config.settings import FeatureConfig
+from proxflow.data.chunks import Chunk, Sink
+from proxflow.data.design import Design, FeatureRows, PartTotals, Scaling
+from proxflow.data.executor import Executor
+from proxflow.data.records import unpack
+from proxflow.errors import ProxflowError
+from proxflow.features.featurizer import Block, Featurizer
+from proxflow.features.moments import (
+    MOMENT_BYTES,
+    Spread,
+    by_fit,
+    merge_moments,
+    no_moments,
+    spread_of,
+)
+from proxflow.features.sparse import or_empty
+from proxflow.features.sweeps import Sweeper
+from proxflow.features.tfidf import FactorWriter, plain_idf, smooth_idf
+from proxflow.kernels.moments import add_dense_moments
+
+
+def scale(
+    featurizer: Featurizer, design: Design, features: FeatureConfig, sink: Sink, executor: Executor
+) -> Scaling:
+    _check_memory(design, executor)
+    classes = len(design.labels.names) if design.labels else 0
+    work = partial(_sum_parts, len(design.folds.trains), design.dense, classes)
+    sums = executor.reduce("scale", design.chunks, work, _PartSums.merge)
+    totals = PartTotals(sums.rows, sums.weight, sums.class_weight if classes else None)
+    sweeper = Sweeper(design, totals, sums.weighted, executor)
+
+    shape = design.features, design.folds.fits
+    scaling = Scaling(np.ones(shape), np.empty(shape), np.empty(shape), None, None, totals)
+    if featurizer.texts and features.text_weighting == "tfidf":
+        scaling = _with_idf(scaling, featurizer, features, sweeper, sink)
+        sweeper = replace(sweeper, row_factors=scaling.row_factors)
+
+    with np.errstate(invalid="ignore"):
+        dense = spread_of(by_fit(sums.moments, design.folds.trains))
+    _enter(scaling, np.arange(design.dense), dense, features, featurizer.numbers.terms)
+    for b, block in enumerate(featurizer.layout.blocks):
+        for members in _slabs(sweeper, featurizer, block):
+            spread = _sparse_spread(sweeper, featurizer, features, b, design.addresses[members])
+            _enter(scaling, design.dense + members, spread, features, numeric=0)
+    _check_finite(scaling, design)
+    return scaling
+
+
+@dataclass(frozen=True)
+class _PartSums:
+    rows: Ints
+    weight: Floats
+    class_weight: Floats
+    moments: Floats
+    weighted: bool
+
+    def merge(self, other: "_PartSums") -> "_PartSums":
+        return _PartSums(
+            self.rows + other.rows,
+            self.weight + other.weight,
+            self.class_weight + other.class_weight,
+            merge_moments(self.moments, other.moments),
+            self.weighted or other.weighted,
+        )
+
+
+def _sum_parts(parts: int, dense: int, classes: int, chunks: Iterable[Chunk]) -> _PartSums:
+    counts = np.zeros(parts, np.int64)
+    cells = np.zeros((parts, max(classes, 1)))
+    moments = no_moments(parts, dense)
+    weighted = False
+    for chunk in chunks:
+        rows = unpack(FeatureRows, chunk.load())
+        counts += np.diff(rows.part_starts)
+        cell = np.repeat(np.arange(parts) * cells.shape[1], np.diff(rows.part_starts))
+        if rows.label is not None:
+            cell += rows.label
+        cells += np.bincount(cell, rows.weight, cells.size).reshape(cells.shape)
+        if dense:
+            add_dense_moments(rows.dense, rows.part_starts, or_empty(rows.weight), moments)
+        weighted |= rows.weight is not None
+    return _PartSums(counts, cells.sum(1), cells, moments, weighted)
+
+
+def _with_idf(
+    scaling: Scaling, featurizer: Featurizer, features: FeatureConfig, sweeper: Sweeper, sink: Sink
+) -> Scaling:
+    """Put the IDF in the multipliers, and store the row factors that follow from it."""
+    design, idf = sweeper.design, scaling.multiplier[sweeper.design.dense :]
+    formula = smooth_idf if features.idf == "smooth" else plain_idf
+    words = {}
+    for b, block in enumerate(featurizer.layout.blocks):
+        if block.kind == "text":
+            words[b] = np.flatnonzero(block.holds(design.addresses))
+            for members in _slabs(sweeper, featurizer, block):
+                frequency = sweeper.occurrences(b, design.addresses[members])
+                idf[members] = formula(frequency, sweeper.fit_rows)
+    scaling = replace(scaling, idf=scaling.multiplier[:, -1].copy())
+    if features.idf == "plain":
+        return scaling
+    squared = np.vstack([np.zeros(design.folds.fits), *(idf[m] ** 2 for m in words.values())])
+    addresses = {b: design.addresses[members] for b, members in words.items()}
+    writer = FactorWriter(addresses, squared, design.address_space, sink)
+    factors = sweeper.executor.reduce("scale-rows", sweeper.pieces, writer, operator.add)
+    return replace(scaling, row_factors=factors)
+
+
+def _slabs(sweeper: Sweeper, featurizer: Featurizer, block: Block) -> Iterator[Ints]:
+    """A block's places among the design's addresses, as many at a time as one pass can hold."""
+    members = np.flatnonzero(block.holds(sweeper.design.addresses))
+    parts, fits = sweeper.design.folds.trains.shape
+    by_value = block.kind == "libsvm" or (block.kind == "text" and not featurizer.binary)
+    cell = MOMENT_BYTES if by_value and not sweeper.row_factors else 16
+    budget = sweeper.executor.budget
+    # The driver holds every task's result, and a few arrays derived from their sum.
+    room = min(budget.task_bytes // 2, budget.driver_bytes // 2 // (budget.slots + 3))
+    size = max(room // (cell * max(parts, fits)), 1)
+    return (members[start : start + size] for start in range(0, len(members), size))
+
+
+def _sparse_spread(
+    sweeper: Sweeper, featurizer: Featurizer, features: FeatureConfig, b: int, addresses: Ints
+) -> Spread:
+    kind = featurizer.layout.blocks[b].kind
+    if kind == "indicators" or (kind == "text" and featurizer.binary):
+        return sweeper.indicators(b, addresses)
+    if kind == "text" and sweeper.row_factors:
+        return sweeper.normalized(b, addresses, with_extent=features.scaling == "minmax")
+    return sweeper.values(b, addresses)
+
+
+def _enter(
+    scaling: Scaling, places: Ints, spread: Spread, features: FeatureConfig, numeric: int
+) -> None:
+    """Fill in some features, of which the first `numeric` come from numeric columns."""
+    scaling.mean[places], scaling.variance[places] = spread.mean, spread.variance
+    count = {"none": 0, "auto": numeric}.get(features.scaling, len(places))
+    variance, idf = spread.variance[:count], scaling.multiplier[places[:count]]
+    width = spread.extent[:count] if features.scaling == "minmax" else np.sqrt(variance)
+    # idf / width(idf * x) is 1 / width(x), unless the IDF is 0.
+    np.divide(1, width, out=idf, where=(variance > 0) & (idf > 0))
+    scaling.multiplier[places[:count]] = idf
+
+
+def _check_memory(design: Design, executor: Executor) -> None:
+    needed = 3 * 8 * design.features * design.folds.fits
+    if needed > executor.budget.driver_bytes:
+        raise ProxflowError(
+            f"cluster.memory: scaling {design.features:,} features for {design.folds.fits} fits "
+            f"needs {needed / 1e6:,.0f} MB, and the budget leaves "
+            f"{executor.budget.driver_bytes / 1e6:,.0f} MB for it.\n"
+            "Raise it, or lower features.hash_bits or cv.folds."
+        )
+
+
+def _check_finite(scaling: Scaling, design: Design) -> None:
+    if np.isfinite(scaling.variance).all():
+        return
+    source = design.source[np.argmin(np.isfinite(scaling.variance).all(1))]
+    what = f"Column {design.inputs[source]!r}" if source >= 0 else "A product of columns"
+    raise ProxflowError(
+        f"{what} has values so large that their squares overflow.\n"
+        "Give it in larger units, lower features.degree, or list it in data.ignore."
+    )

@@ -1,0 +1,165 @@
+"""Bytes to sparse rows in three steps: find terms, hash them, count them.
+
+Indices are unsigned in the inner loops, which spares numba's test for negative ones.
+"""
+
+import numpy as np
+
+from proxflow.arrays import Array, Floats, Ints, Mask
+from proxflow.kernels.jit import inlined, kernel
+
+PADDING = 4
+"""Bytes that `hash_spans` may read past the end of a span."""
+
+_SPACE = 32
+_u32 = np.uint32
+_u64 = np.uint64
+
+
+@inlined
+def _character_bytes(lead: int) -> int:
+    return 1 + (lead >= 0xC0) + (lead >= 0xE0) + (lead >= 0xF0)
+
+
+@inlined
+def _code_point(data: Array, at: int, width: int) -> int:
+    point = int(data[at]) & 0x7F >> width
+    for i in range(at + 1, at + width):
+        point = point << 6 | int(data[i]) & 0x3F
+    return point
+
+
+@kernel
+def find_terms(
+    data: Array,
+    starts: Ints,
+    stops: Ints,
+    folded: Array,
+    is_word: Mask,
+    ngrams: int,
+    text: Array,
+    edges: Ints,
+    term_starts: Ints,
+    term_stops: Ints,
+    row_starts: Ints,
+) -> None:
+    """Copy the UTF-8 documents `data[starts[i]:stops[i]]` to `text`, and mark their terms there.
+
+    A word is a run of two or more word characters. A term is up to `ngrams` words in a row,
+    joined by spaces. `folded` maps an ASCII byte to its lower case, or to 0 outside words;
+    `is_word` covers the other code points. `edges` is scratch space, longer than any document.
+    """
+    one = _u64(1)
+    written = _u64(0)
+    terms = 0
+    for row in range(len(starts)):
+        # Noting every change between word and gap without a branch is what makes this fast.
+        changes = _u64(0)
+        inside = False
+        at, stop = _u64(starts[row]), _u64(stops[row])
+        while at < stop:
+            byte = data[at]
+            edges[changes] = written
+            if byte < 0x80:
+                text[written] = folded[byte]
+                word = folded[byte] != 0
+                at += one
+                written += one
+            else:
+                width = min(_character_bytes(byte), int(np.int64(stop - at)))
+                word = is_word[min(_code_point(data, np.int64(at), width), len(is_word) - 1)]
+                for _ in range(width):
+                    text[written] = data[at]
+                    at += one
+                    written += one
+            changes += _u64(word != inside)
+            inside = word
+        edges[changes] = written
+        changes += _u64(inside)
+
+        first = terms
+        for k in range(np.int64(changes) // 2):
+            start, end = edges[2 * k], edges[2 * k + 1]
+            term_starts[terms], term_stops[terms] = start, end
+            terms += end - start > _character_bytes(text[start])
+        last = terms
+
+        if ngrams > 1:
+            # Close the gaps, so that a run of words is a span too.
+            for k in range(first + 1, last):
+                end = term_stops[k - 1] + 1
+                text[end - 1] = _SPACE
+                start = end
+                for i in range(term_starts[k], term_stops[k]):
+                    text[end] = text[i]
+                    end += 1
+                term_starts[k], term_stops[k] = start, end
+            for further in range(1, ngrams):
+                for k in range(first, last - further):
+                    term_starts[terms], term_stops[terms] = term_starts[k], term_stops[k + further]
+                    terms += 1
+        row_starts[row + 1] = terms
+
+
+@inlined
+def _rotate(x: np.uint32, bits: int) -> np.uint32:
+    return _u32(x << _u32(bits) | x >> _u32(32 - bits))
+
+
+@inlined
+def _word_at(data: Array, at: np.uint64) -> np.uint32:
+    low = _u32(data[at]) | _u32(data[at + _u64(1)]) << _u32(8)
+    return _u32(low | _u32(data[at + _u64(2)]) << _u32(16) | _u32(data[at + _u64(3)]) << _u32(24))
+
+
+@inlined
+def _scramble(word: np.uint32) -> np.uint32:
+    return _u32(_rotate(_u32(word * _u32(0xCC9E2D51)), 15) * _u32(0x1B873593))
+
+
+@kernel
+def hash_spans(data: Array, starts: Ints, stops: Ints, seed: int, hashes: Ints) -> None:
+    """The signed 32-bit MurmurHash3 of each `data[starts[i]:stops[i]]`."""
+    for i in range(len(starts)):
+        length = stops[i] - starts[i]
+        at = _u64(starts[i])
+        state = _u32(seed)
+        for _ in range(length >> 2):
+            state = _rotate(_u32(state ^ _scramble(_word_at(data, at))), 13)
+            state = _u32(state * _u32(5) + _u32(0xE6546B64))
+            at += _u64(4)
+        tail = _u32(_word_at(data, at) & _u32((1 << 8 * (length & 3)) - 1))
+        state = _u32(state ^ _scramble(tail) ^ _u32(length))
+        state = _u32((state ^ state >> _u32(16)) * _u32(0x85EBCA6B))
+        state = _u32((state ^ state >> _u32(13)) * _u32(0xC2B2AE35))
+        hashes[i] = np.int32(state ^ state >> _u32(16))
+
+
+@kernel
+def count_repeats(starts: Ints, columns: Ints, counts: Floats, table: Ints) -> None:
+    """Rewrite sparse rows in place with each column once, and negative columns left out.
+
+    `table` is a hash table of positions, filled with -1. Its length is a power of two, more than
+    twice that of any row. Positions in earlier rows count as free, so it is never cleared.
+    """
+    mask = _u64(len(table) - 1)
+    kept = 0
+    begin = 0
+    for row in range(len(starts) - 1):
+        first = kept
+        for k in range(begin, starts[row + 1]):
+            column = columns[_u64(k)]
+            if column < 0:
+                continue
+            slot = (_u64(column) * _u64(0x9E3779B97F4A7C15) >> _u64(32)) & mask
+            while table[slot] >= first and columns[_u64(table[slot])] != column:
+                slot = (slot + _u64(1)) & mask
+            if table[slot] >= first:
+                counts[_u64(table[slot])] += 1
+            else:
+                table[slot] = kept
+                columns[_u64(kept)] = column
+                counts[_u64(kept)] = 1
+                kept += 1
+        begin = starts[row + 1]
+        starts[row + 1] = kept
