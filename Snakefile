@@ -1,0 +1,41 @@
+"""Cross-validate penalized linear models: snakemake [--configfile CONFIG]"""
+
+from pathlib import Path
+
+from snakemake.utils import min_version
+
+from proxflow.pipeline.host import Host
+from proxflow.pipeline.session import Session
+
+min_version("9.27")
+
+# There is no `configfile:` here, because the example's keys would leak into every other config.
+host = Host(workflow, logger, is_module=not workflow.modifier.is_main_snakefile())
+session = Session(host, config, example=Path(workflow.basedir, "config", "example.yaml"))
+
+
+rule all:
+    input:
+        session.result("report.html"),
+        lambda _: current_stamp(),
+
+
+include: "workflow/rules/data.smk"
+include: "workflow/rules/model.smk"
+include: "workflow/rules/results.smk"
+
+
+wildcard_constraints:
+    key="[0-9a-f]+",
+
+
+if not host.is_module:
+
+    onstart:
+        session.catch_signals()
+
+    onsuccess:
+        session.conclude()
+
+    onerror:
+        session.stop_cluster()

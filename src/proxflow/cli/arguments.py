@@ -1,0 +1,117 @@
+"""The commands, their options and their help."""
+
+from argparse import REMAINDER, ArgumentParser, RawDescriptionHelpFormatter
+from collections.abc import Callable
+from pathlib import Path
+
+from proxflow import __version__
+
+Command = Callable[[str, str, str], ArgumentParser]
+
+_FIRST_STEPS = """\
+first steps:
+  proxflow init reviews.csv --target label
+  proxflow run config.yaml
+  proxflow predict results/reviews/model new.csv -o scored.csv"""
+
+_RUN_FLAGS = """\
+Results go to results/<name>/ under the working folder. Whatever an earlier run has
+computed is reused, and an interrupted run resumes.
+
+useful Snakemake flags:
+  -n             say what would be computed, and compute nothing
+  --cores N      use N cores rather than all
+  --dag          print the jobs as a Graphviz graph
+  --quiet        print only warnings and errors
+  --verbose      print Snakemake's own messages too"""
+
+
+def parser() -> ArgumentParser:
+    main = ArgumentParser(
+        prog="proxflow",
+        description="Cross-validated penalized linear models on data larger than memory.",
+        epilog=_FIRST_STEPS,
+        formatter_class=RawDescriptionHelpFormatter,
+    )
+    main.add_argument("--version", action="version", version=f"proxflow {__version__}")
+    commands = main.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    def command(name: str, handler: str, purpose: str) -> ArgumentParser:
+        description = f"{purpose[0].upper()}{purpose[1:]}."
+        added = commands.add_parser(
+            name, help=purpose, description=description, formatter_class=RawDescriptionHelpFormatter
+        )
+        added.set_defaults(handler=handler)
+        return added
+
+    for add in (_init, _run, _predict, _evaluate, _cache):
+        add(command)
+    return main
+
+
+def _init(command: Command) -> None:
+    init = command("init", "init:init", "write a config, with the role of each column")
+    init.add_argument("data", metavar="DATA", help="file, glob, folder or URL")
+    init.add_argument("--target", metavar="COLUMN", help="what to predict (not for LIBSVM files)")
+    init.add_argument(
+        "-o",
+        "--out",
+        type=Path,
+        default=Path("config.yaml"),
+        help="never overwritten (default: %(default)s)",
+    )
+    init.add_argument(
+        "--columns",
+        metavar="A,B,...",
+        type=lambda names: names.split(","),
+        help="names for a file with no header",
+    )
+    init.add_argument("--encoding", help="such as latin-1 (default: utf-8)")
+    init.add_argument("--delimiter", help="where it cannot be told from the file")
+
+
+def _run(command: Command) -> None:
+    run = command("run", "run:run", "fit, validate and report what a config asks for")
+    run.usage = "%(prog)s CONFIG [Snakemake flags]"
+    run.epilog = _RUN_FLAGS
+    run.add_argument("config", metavar="CONFIG", type=Path, help="a YAML file")
+    flags = run.add_argument("flags", metavar="...", nargs=REMAINDER, help="handed to Snakemake")
+    flags.required = False
+
+
+def _predict(command: Command) -> None:
+    predict = command("predict", "score:predict", "write one prediction for each row, in order")
+    _add_scoring_arguments(predict)
+    predict.add_argument(
+        "-o", "--out", type=Path, required=True, help="CSV or Parquet, by its suffix"
+    )
+    predict.add_argument(
+        "--keep",
+        metavar="COLUMN",
+        action="append",
+        default=[],
+        help="copy this column to the output; may be repeated",
+    )
+
+
+def _evaluate(command: Command) -> None:
+    purpose = "print a model's metrics on labelled data, as JSON"
+    _add_scoring_arguments(command("evaluate", "score:evaluate", purpose))
+
+
+def _add_scoring_arguments(scoring: ArgumentParser) -> None:
+    scoring.add_argument("model", metavar="MODEL", type=Path, help="such as results/NAME/model")
+    scoring.add_argument("data", metavar="DATA", nargs="+", help="file, glob, folder or URL")
+    scoring.add_argument("--workers", metavar="N", help="cores to use (default: all)")
+    scoring.add_argument("--memory", metavar="SIZE", help="the memory budget, such as 2GB")
+
+
+def _cache(command: Command) -> None:
+    cache = command("cache", "cache:cache", "show the size of the cache, or prune it")
+    cache.add_argument(
+        "action", nargs="?", choices=("size", "prune"), default="size", help="default: size"
+    )
+    cache.add_argument(
+        "--results", metavar="FOLDER", type=Path, default=Path("results"), help="default: results"
+    )
+    cache.epilog = "`prune` deletes every entry that no result in the folder was made from."

@@ -1,0 +1,24 @@
+"""`proxflow run`: the bundled workflow, in this process."""
+
+from pathlib import Path
+
+from ruamel.yaml import YAML
+
+from proxflow.bundle import snakefile
+from proxflow.config.yaml_file import read_file
+
+
+def run(config: Path, flags: list[str]) -> None:
+    read_file(config)  # Snakemake would report a syntax error without its line.
+    from snakemake.cli import main
+
+    own = [f"--configfile={config.absolute()}", *_profile_flags(), f"--snakefile={snakefile()}"]
+    main([*own, *flags])
+
+
+def _profile_flags() -> list[str]:
+    """As flags, because Snakemake would prefer any profile that lies in the working folder."""
+    profile = Path(snakefile()).parent / "profiles" / "default" / "config.yaml"
+    settings = YAML(typ="safe", pure=True).load(profile)
+    flags = [f"--{key}" if value is True else f"--{key}={value}" for key, value in settings.items()]
+    return [*flags, "--workflow-profile=none"]

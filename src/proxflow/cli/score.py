@@ -1,0 +1,35 @@
+"""`proxflow predict` and `proxflow evaluate`. They run on plain threads, with no cluster."""
+
+import json
+import logging
+import math
+from pathlib import Path
+
+from proxflow.config.validation import validate
+from proxflow.data.threads import ThreadExecutor
+from proxflow.errors import ConfigError, ProxflowError
+from proxflow.model import load
+from proxflow.scoring import evaluate_file, predict_file
+
+log = logging.getLogger("proxflow")
+
+
+def predict(model: Path, data: list[str], out: Path, keep: list[str], **limits: str | None) -> None:
+    predict_file(load(model), data, out, keep, _executor(data, limits))
+
+
+def evaluate(model: Path, data: list[str], **limits: str | None) -> None:
+    metrics = evaluate_file(load(model), data, _executor(data, limits))
+    defined = {name: value if math.isfinite(value) else None for name, value in metrics.items()}
+    print(json.dumps(defined, indent=2))
+
+
+def _executor(data: list[str], limits: dict[str, str | None]) -> ThreadExecutor:
+    try:
+        cluster = validate({"data": {"path": data}, "cluster": limits}).cluster
+    except ConfigError as error:
+        raise ProxflowError(str(error).replace("cluster.", "--", 1)) from None
+    return ThreadExecutor(
+        None if cluster.workers == "auto" else cluster.workers,
+        None if cluster.memory == "auto" else int(cluster.memory),
+    )

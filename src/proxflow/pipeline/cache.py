@@ -1,0 +1,121 @@
+"""The outputs of jobs, kept under keys and shared by every config in one results folder."""
+
+import hashlib
+import json
+import shutil
+import uuid
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from proxflow.errors import DamagedStoreError
+
+RECEIPT = "done.json"
+FILES = "files"
+"""The folder in an `aggregate` entry that holds its result files."""
+_FAILED = "failed"
+
+
+def key_of(*parts: object) -> str:
+    """80 bits of a digest of JSON values. The order of a mapping's keys does not count."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:20]
+
+
+def write_json(path: Path, content: object) -> None:
+    """A reader finds the old file or the whole new one."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{uuid.uuid4().hex}.draft")
+    draft.write_text(json.dumps(content, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+    draft.replace(path)
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """The last file that a job writes. An entry without one is unfinished."""
+
+    run: str
+    seconds: float = 0.0
+    fits_computed: int = 0
+    uses: list[str] = field(default_factory=list)
+    """Every entry that this one was made from, at any distance."""
+    checksums: dict[str, str] = field(default_factory=dict)
+    """Of plain files. Stored chunks carry their own."""
+    error: str | None = None
+    """A failure lets the rest of a grid go on. It is forgotten when the run ends."""
+
+
+@dataclass(frozen=True)
+class Cache:
+    """An entry is the folder `results/.cache/<stage>/<key>`, and is named `<stage>/<key>`."""
+
+    results: Path
+
+    @property
+    def root(self) -> Path:
+        return self.results / ".cache"
+
+    def folder(self, entry: str) -> Path:
+        return self.root / entry
+
+    def receipt_path(self, entry: str) -> Path:
+        return self.root / entry / RECEIPT
+
+    def receipt(self, entry: str) -> Receipt | None:
+        path = self.receipt_path(entry)
+        try:
+            return Receipt(**json.loads(path.read_bytes()))
+        except FileNotFoundError:
+            return None
+        except (ValueError, TypeError):
+            raise DamagedStoreError(path, "cannot be read") from None
+
+    def entries(self) -> Iterator[str]:
+        folders = sorted(self.root.glob("*/*/"))
+        return (folder.relative_to(self.root).as_posix() for folder in folders)
+
+    def entry_of(self, path: Path) -> str | None:
+        path, root = path.resolve(), self.root.resolve()
+        parts = path.relative_to(root).parts if path.is_relative_to(root) else ()
+        return "/".join(parts[:2]) if len(parts) >= 2 else None
+
+    def begin(self, entry: str) -> Path:
+        """An empty folder for the entry."""
+        folder = self.folder(entry)
+        if folder.exists() and any(folder.iterdir()):
+            self.discard(entry)
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder
+
+    def finish(self, entry: str, receipt: Receipt) -> None:
+        if receipt.error is not None:
+            (self.begin(entry) / _FAILED).touch()
+        write_json(self.receipt_path(entry), asdict(receipt))
+
+    def discard(self, entry: str) -> None:
+        """Its dependants are unfinished again, as a rebuilt entry may be cut into other chunks."""
+        for path in self.root.glob(f"*/*/{RECEIPT}"):
+            if f'"{entry}"'.encode() in path.read_bytes():
+                path.unlink()
+        self.remove([entry])
+
+    def remove(self, entries: Iterable[str]) -> None:
+        for entry in entries:
+            self.receipt_path(entry).unlink(missing_ok=True)
+            if self.folder(entry).exists():
+                shutil.rmtree(self.folder(entry))
+
+    def forget_failures(self) -> None:
+        marks = list(self.root.glob(f"*/*/{_FAILED}"))
+        self.remove(mark.parent.relative_to(self.root).as_posix() for mark in marks)
+
+    def size(self, entry: str) -> int:
+        return sum(path.stat().st_size for path in files_in(self.folder(entry)))
+
+
+def files_in(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.rglob("*") if path.is_file())
+
+
+def checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,68 @@
+"""The job that turns a plan's cache entries into results/<name>/."""
+
+import time
+
+from proxflow import results
+from proxflow.config.grid import Experiment
+from proxflow.errors import DamagedStoreError
+from proxflow.pipeline import lock
+from proxflow.pipeline.cache import FILES, Cache, Receipt, checksum
+from proxflow.pipeline.plan import Plan
+from proxflow.pipeline.publication import Publication
+from proxflow.pipeline.runner import drop_damaged, failure
+
+
+def publish(plan: Plan, cache: Cache, publication: Publication) -> None:
+    try:
+        _publish(plan, cache, publication)
+    except DamagedStoreError as damage:
+        raise drop_damaged(cache, damage) from None
+
+
+def _publish(plan: Plan, cache: Cache, publication: Publication) -> None:
+    started, run = time.perf_counter(), lock.current_run(cache)
+    receipts = {entry: receipt for entry in plan.jobs if (receipt := cache.receipt(entry))}
+    fresh = {entry: receipt for entry, receipt in receipts.items() if receipt.run == run}
+    entries = [_entry(experiment, plan, cache, fresh) for experiment in plan.study.experiments]
+    seconds = dict.fromkeys((job.stage for job in plan.jobs.values()), 0.0)
+    for entry, receipt in fresh.items():
+        seconds[plan.jobs[entry].stage] += receipt.seconds
+    name = plan.study.config.name
+    facts = results.Run(
+        name=name,
+        inputs=plan.digests,
+        seconds=seconds,
+        fits_computed=sum(receipt.fits_computed for receipt in fresh.values()),
+        metric=plan.study.named_metric,
+    )
+    draft = cache.begin(f"drafts/{name}")
+    results.publish(draft, entries, facts)
+    results.record_seconds(draft, {"leaderboard": time.perf_counter() - started})
+    used = {*plan.jobs, *(entry for receipt in receipts.values() for entry in receipt.uses)}
+    failed = [entry.id for entry in entries if entry.error and entry.id in plan.outcomes]
+    publication.replace(draft, plan.key, used, failed)
+
+
+def _entry(
+    experiment: Experiment, plan: Plan, cache: Cache, fresh: dict[str, Receipt]
+) -> results.Entry:
+    known = (experiment.id, experiment.config, experiment.choices)
+    if experiment.refusal:
+        return results.Entry(*known, source=None, error=experiment.refusal)
+    last = plan.outcomes[experiment.id]
+    if error := failure(cache, last):
+        return results.Entry(*known, source=None, error=error)
+    _verify(cache, last.entry)
+    own = (fresh[job.entry] for job in last.lineage.values() if job.entry in fresh)
+    fits = sum(receipt.fits_computed for receipt in own)
+    return results.Entry(*known, source=cache.folder(last.entry) / FILES, fits_computed=fits)
+
+
+def _verify(cache: Cache, entry: str) -> None:
+    receipt = cache.receipt(entry)
+    if receipt is None:
+        raise DamagedStoreError(cache.receipt_path(entry), "is missing")
+    for name, expected in receipt.checksums.items():
+        file = cache.folder(entry) / name
+        if not file.is_file() or checksum(file) != expected:
+            raise DamagedStoreError(file, "is missing or has changed")

@@ -1,0 +1,131 @@
+"""The jobs of a study. A key is a digest of all that can change a job's output, and no more."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from proxflow.config import Config
+from proxflow.config.effects import DEFAULTS, setting, with_settings
+from proxflow.config.grid import Experiment
+from proxflow.config.study import Study
+from proxflow.config.validation import KEYS
+from proxflow.pipeline.cache import key_of
+from proxflow.pipeline.inputs import Inputs
+
+VERSIONS = {
+    "ingest": 1,
+    "ingest_test": 1,
+    "split": 1,
+    "featurize": 1,
+    "scale": 1,
+    "fit": 1,
+    "aggregate": 1,
+    "leaderboard": 1,
+}
+"""Raise a stage's version with any change to what it writes. Later stages follow by themselves."""
+
+
+def _section(name: str, *, but: Iterable[str] = ()) -> tuple[str, ...]:
+    left_out = {f"{name}.{key}" for key in but}
+    return tuple(key for key in KEYS if key.startswith(f"{name}.") and key not in left_out)
+
+
+_READING = _section("data", but=("path", "test", "holdout", "fraction", "positive"))
+_SPLITTING = ("data.holdout", "data.fraction", "cv.folds", "cv.seed")
+_FEATURIZING = _section("features", but=("scaling", "idf"))
+_ONE_FIT = (
+    *_section("model", but=("lambdas", "threshold", "max_features", "relax")),
+    *_section("solver"),
+)
+_PATH = (*_ONE_FIT, "data.positive", "model.lambdas", "model.max_features")
+_CHOICE = (*_PATH, "model.threshold", "model.relax", *_section("cv"))
+
+
+@dataclass(frozen=True)
+class Job:
+    stage: str
+    key: str
+    config: Config
+    """Only settings that the key covers. The rest are defaults, so none can leak into a cache."""
+    inputs: Mapping[str, "Job"]
+    """By stage."""
+
+    @property
+    def entry(self) -> str:
+        return f"{self.stage}/{self.key}"
+
+    @cached_property
+    def lineage(self) -> dict[str, "Job"]:
+        """This job and all that it rests on, by stage, earliest first."""
+        earlier = {s: j for job in self.inputs.values() for s, j in job.lineage.items()}
+        jobs = earlier | {self.stage: self}
+        return {stage: jobs[stage] for stage in VERSIONS if stage in jobs}
+
+
+@dataclass(frozen=True)
+class Plan:
+    study: Study
+    train: Inputs
+    test: Inputs
+    outcomes: Mapping[str, Job]
+    """The `aggregate` job of each experiment that can run, by its id."""
+
+    @cached_property
+    def jobs(self) -> dict[str, Job]:
+        """By entry. A job comes after its inputs."""
+        return {job.entry: job for last in self.outcomes.values() for job in last.lineage.values()}
+
+    @cached_property
+    def key(self) -> str:
+        """Changes whenever the files under results/<name>/ would."""
+        experiments = [(e.id, e.refusal) for e in self.study.experiments]
+        outcomes = [job.key for job in self.outcomes.values()]
+        record = (self.digests, self.study.named_metric)
+        return key_of(VERSIONS["leaderboard"], experiments, outcomes, record)
+
+    @property
+    def digests(self) -> dict[str, str]:
+        return self.train.digests | self.test.digests
+
+    def served_by(self, job: Job) -> list[Experiment]:
+        lineages = {name: last.lineage for name, last in self.outcomes.items()}
+        served = {name for name, jobs in lineages.items() if jobs[job.stage].key == job.key}
+        return [experiment for experiment in self.study.experiments if experiment.id in served]
+
+
+def plan_jobs(study: Study, train: Inputs, test: Inputs) -> Plan:
+    runnable = (experiment for experiment in study.experiments if experiment.refusal is None)
+    return Plan(study, train, test, {e.id: _chain(e.config, train, test) for e in runnable})
+
+
+def fits_entry(scale: Job, config: Config, loss: str, positive: int) -> str:
+    """Where the single fits go. Every path over the same objective shares them."""
+    resolved = with_settings(config, {"model.loss": loss})
+    return f"lambdas/{_job('fit', resolved, _ONE_FIT, [scale], positive).key}"
+
+
+def _chain(config: Config, train: Inputs, test: Inputs) -> Job:
+    ingest = _job("ingest", config, _READING, [], train.identity)
+    split = _job("split", config, (*_READING, *_SPLITTING), [ingest])
+    featurize = _job("featurize", config, _FEATURIZING, [ingest, split])
+    scale = _job("scale", config, _section("features"), [featurize])
+    fit = _job("fit", config, (*_READING, *_path_keys(config)), [featurize, scale])
+    inputs = [ingest, split, featurize, scale, fit]
+    if test.files:
+        inputs.append(_job("ingest_test", config, _READING, [ingest], test.identity))
+    return _job("aggregate", config, (*_READING, *_SPLITTING, *_CHOICE), inputs)
+
+
+def _path_keys(config: Config) -> tuple[str, ...]:
+    """An automatic path goes on while its metric is still best at the end."""
+    follows_metric = config.model.lambdas == "auto" and config.cv.metric != "loss"
+    return (*_PATH, "cv.folds", *(("cv.metric", "model.threshold") if follows_metric else ()))
+
+
+def _job(
+    stage: str, config: Config, keys: tuple[str, ...], inputs: list[Job], more: object = None
+) -> Job:
+    seen = with_settings(DEFAULTS, {key: setting(config, key) for key in keys})
+    settings = seen.model_dump(include={key.partition(".")[0] for key in keys})
+    key = key_of(stage, VERSIONS[stage], [job.key for job in inputs], settings, more)
+    return Job(stage, key, seen, {job.stage: job for job in inputs})

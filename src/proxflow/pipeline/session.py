@@ -1,0 +1,180 @@
+"""All that the Snakefile calls. One session serves one Snakemake process.
+
+Planning loads nothing heavy, so that a run with nothing to do costs little more than Snakemake.
+"""
+
+import atexit
+import logging
+import os
+import signal
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from filelock import BaseFileLock
+
+from proxflow.config.study import load_study, study_of
+from proxflow.errors import ProxflowError
+from proxflow.pipeline import console, lock
+from proxflow.pipeline.cache import Cache
+from proxflow.pipeline.host import Host
+from proxflow.pipeline.inputs import survey
+from proxflow.pipeline.plan import Job, Plan, plan_jobs
+from proxflow.pipeline.publication import REPORT, Publication
+
+if TYPE_CHECKING:
+    from proxflow.data.executor import Executor
+    from proxflow.pipeline.runner import Runner
+
+CLOSING_SECONDS = 10.0
+
+log = logging.getLogger("proxflow")
+
+
+class Session:
+    def __init__(self, host: Host, module_settings: Mapping[str, Any], example: Path) -> None:
+        self.host = host
+        console.speak(host.log_level)
+        with self._explained():
+            if host.is_module:
+                self.study = study_of(module_settings)
+            else:
+                self.study = load_study(host.config_files or [example], host.overrides)
+        # Snakemake puts a module's `prefix` before relative paths, where our jobs would not look.
+        self.cache = Cache(Path("results").absolute() if host.is_module else Path("results"))
+        self.publication = Publication(self.cache.results / self.study.config.name)
+        self._lock: BaseFileLock | None = None
+        self._runner: Runner | None = None
+        if not host.is_main_process:
+            self.catch_signals()
+
+    @cached_property
+    def plan(self) -> Plan:
+        """Made on first use: only then has Snakemake decided whether it will run any job."""
+        with self._explained():
+            if self.host.executes and self.host.is_main_process and self._lock is None:
+                self._lock = lock.acquire(self.cache)
+                atexit.register(self.close)
+                self._settle()
+            data, memory = self.study.config.data, Path(".snakemake/proxflow").absolute()
+            return plan_jobs(self.study, survey(data.path, memory), survey(data.test, memory))
+
+    def receipt(self, stage: str) -> str:
+        """The output pattern of a stage's rule."""
+        return str(self.cache.receipt_path(f"{stage}/{{key}}"))
+
+    def inputs(self, stage: str, key: str) -> dict[str, str]:
+        jobs = self._job(stage, key).inputs
+        return {name: str(self.cache.receipt_path(job.entry)) for name, job in jobs.items()}
+
+    def outcomes(self) -> list[str]:
+        return [str(self.cache.receipt_path(job.entry)) for job in self.plan.outcomes.values()]
+
+    def stamp(self, key: str | None = None) -> str:
+        return str(self.publication.stamp(key or self.plan.key))
+
+    def result(self, file: str) -> str:
+        return str(self.publication.folder / file)
+
+    def local_data(self) -> list[str]:
+        """The data files that a rule of a surrounding workflow could make."""
+        data = self.study.config.data
+        paths = (*data.path, *data.test)
+        return [path for path in paths if "://" not in path and not set(path) & set("*?[{}")]
+
+    def run(self, stage: str, key: str, threads: int) -> None:
+        from proxflow.pipeline.runner import Runner
+
+        with self._explained():
+            if self._runner is None:
+                self._runner = Runner(self.plan, self.cache, lambda: self._open_cluster(threads))
+            self._runner.run(self._job(stage, key))
+            if not self.host.is_main_process:
+                self.stop_cluster()
+
+    def publish(self) -> None:
+        from proxflow.pipeline.leaderboard import publish
+
+        with self._explained():
+            self.stop_cluster()
+            publish(self.plan, self.cache, self.publication)
+
+    def report(self) -> None:
+        from proxflow.report import write_report
+        from proxflow.results import closing_summary
+
+        with self._explained():
+            write_report(self.publication.folder, self.publication.folder / REPORT)
+            log.info("\n%s", closing_summary(self.publication.folder))
+
+    def conclude(self) -> None:
+        """A grid that lost experiments has its results, and still ends with an error."""
+        self.stop_cluster()
+        manifest = self.publication.manifest()
+        with self._explained():
+            if manifest and manifest.failed:
+                raise ProxflowError(
+                    f"{len(manifest.failed)} of {len(self.study.experiments)} experiments failed. "
+                    f"{self.result('leaderboard.csv')} gives the reasons, and ranks the others."
+                )
+
+    def stop_cluster(self) -> None:
+        if self._runner is not None:
+            self._runner.close()
+
+    def close(self) -> None:
+        self.stop_cluster()
+        if self._lock is not None:
+            self._settle()
+            self._lock.release()
+            self._lock = None
+
+    def catch_signals(self) -> None:
+        """Snakemake would wait for the running job, which may take hours."""
+        if self.host.runs_jobs_here and threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                signal.signal(number, self._interrupt)
+
+    def _interrupt(self, number: int, frame: object) -> None:
+        """Everything is published by rename, so only the cluster needs an orderly end."""
+        signal.signal(number, signal.SIG_DFL)
+        logging.disable()
+        os.write(2, b"\nInterrupted. The same command resumes from here.\n")
+        closing = threading.Thread(target=self.stop_cluster, daemon=True)
+        closing.start()
+        closing.join(CLOSING_SECONDS)
+        os._exit(128 + number)
+
+    def _settle(self) -> None:
+        self.cache.forget_failures()
+        self.publication.withdraw_if_incomplete()
+
+    def _job(self, stage: str, key: str) -> Job:
+        jobs = self.plan.jobs
+        with self._explained():
+            if f"{stage}/{key}" not in jobs:
+                raise ProxflowError("The config or the data changed during the run. Run again.")
+        return jobs[f"{stage}/{key}"]
+
+    def _open_cluster(self, threads: int) -> AbstractContextManager["Executor"]:
+        from proxflow.cluster import open_executor
+        from proxflow.data.machine import this_machine
+
+        config = self.study.config.cluster
+        if config.kind == "local" and config.workers == "auto" and threads < this_machine().cores:
+            config = config.model_copy(update={"workers": threads})
+        return open_executor(config, self.cache.root.absolute())
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        """Say what went wrong in our own words, in place of Snakemake's account of it."""
+        try:
+            yield
+        except Exception as error:
+            if not self.host.muted:
+                console.report(error)
+            self.host.mute()
+            raise

@@ -1,0 +1,156 @@
+"""What each rule does: load its inputs from the cache, call the library, and store the result."""
+
+from collections.abc import Callable
+from functools import partial
+
+from proxflow.data.design import Design, Scaling
+from proxflow.data.table import Labels, Table
+from proxflow.errors import ProxflowError
+from proxflow.features import Featurizer, feature_names, featurize, scale
+from proxflow.ingest import format_notes, ingest, ingest_like
+from proxflow.metrics import ScoreSource, diagnose, measure
+from proxflow.model import Model, build_model
+from proxflow.pipeline.cache import FILES, checksum, files_in
+from proxflow.pipeline.plan import fits_entry
+from proxflow.pipeline.work import Made, Work
+from proxflow.results import Experiment, write_experiment
+from proxflow.results.documents import Diagnosed
+from proxflow.scoring import score_table
+from proxflow.selection import (
+    FitCache,
+    FittedPath,
+    Problem,
+    conclude,
+    fit_path,
+    resolve_task,
+    validation_scores,
+)
+from proxflow.split import Split, split
+
+
+def _ingest(work: Work) -> Made:
+    data = work.job.config.data.model_copy(update={"path": work.plan.train.paths})
+    table = ingest(data, work.sink, work.executor)
+    work.plan.train.check_unchanged()
+    work.save(table)
+    work.say(format_notes(table.notes))
+    return Made(_size(table))
+
+
+def _ingest_test(work: Work) -> Made:
+    schema, test = work.load("ingest", Table).schema, work.plan.test
+    table = ingest_like(schema, test.paths, work.job.config.data, work.sink, work.executor)
+    test.check_unchanged()
+    work.save(table)
+    return Made(_size(table))
+
+
+def _size(table: Table) -> str:
+    dropped = f"; {table.rows_dropped:,} with no target dropped" if table.rows_dropped else ""
+    return f"{sum(chunk.rows for chunk in table.chunks):,} rows{dropped}"
+
+
+def _split(work: Work) -> Made:
+    table, config = work.load("ingest", Table), work.job.config
+    _check_tasks(work, table.labels)
+    parts = split(table, config.data, config.cv, work.sink, work.executor)
+    work.save(parts)
+    held = f"; {parts.holdout_rows:,} rows held out" if parts.holdout_rows else ""
+    return Made(f"{parts.folds.fits - 1} folds{held}")
+
+
+def _featurize(work: Work) -> Made:
+    table, parts = work.load("ingest", Table), work.load("split", Split)
+    _check_tasks(work, table.labels)
+    featurizer, design = featurize(table, parts, work.job.config.features, work.sink, work.executor)
+    work.save(featurizer, design)
+    return Made(f"{design.features:,} features")
+
+
+def _scale(work: Work) -> Made:
+    featurizer, design = work.load("featurize", Featurizer), work.load("featurize", Design)
+    features = work.job.config.features
+    work.save(scale(featurizer, design, features, work.sink, work.executor))
+    return Made(f"scaling: {features.scaling}")
+
+
+def _check_tasks(work: Work, labels: Labels | None) -> None:
+    """Refuse at once if the labels suit none of the models that wait for this job."""
+    refusals = []
+    experiments = work.plan.served_by(work.job)
+    for config in (experiment.config for experiment in experiments):
+        try:
+            resolve_task(labels, config.data, config.model)
+        except ProxflowError as refusal:
+            refusals.append(refusal)
+    if len(refusals) == len(experiments):
+        raise refusals[0]
+
+
+def _fit(work: Work) -> Made:
+    _, path, entry = _fitted_path(work)
+    return Made(
+        f"{path.fits_computed:,} new fits in {path.passes:,} passes", path.fits_computed, (entry,)
+    )
+
+
+def _fitted_path(work: Work) -> tuple[Problem, FittedPath, str]:
+    """With the cache entry of the single fits."""
+    config = work.job.config
+    design, scaling = work.load("featurize", Design), work.load("scale", Scaling)
+    task = resolve_task(design.labels, config.data, config.model)
+    if config.model.loss == "auto":
+        kind = f"{len(task.classes)} classes" if task.classes else "numbers"
+        work.say(f"The target holds {kind}, so the loss is {task.loss}. model.loss changes that.")
+    problem = Problem(design, scaling, task, config.model, config.solver, work.executor)
+    entry = fits_entry(work.job.inputs["scale"], config, task.loss, task.positive)
+    fits = FitCache(work.cache.folder(entry).absolute())
+    return problem, fit_path(problem, config.cv, fits), entry
+
+
+def _aggregate(work: Work) -> Made:
+    config, executor = work.job.config, work.executor
+    problem, path, entry = _fitted_path(work)
+    outcome = conclude(problem, path, config.cv)
+    table, featurizer = work.load("ingest", Table), work.load("featurize", Featurizer)
+    design, scaling, task, final = problem.design, problem.scaling, outcome.task, outcome.final
+    model = build_model(
+        featurizer, design, scaling, table.schema, config.data, task, final.weights, final.intercept
+    )
+    model.save(work.folder / FILES / "model")
+
+    test = _test_scores(work, model, table)
+    rows: Diagnosed = "test" if test else "validation" if design.folds.fits > 1 else "training"
+    experiment = Experiment(
+        outcome=outcome,
+        penalty=config.model.penalty,
+        table=table,
+        design=design,
+        scaling=scaling,
+        feature_names=partial(feature_names, featurizer, design, table, executor=executor),
+        diagnostics=diagnose(task, test or validation_scores(problem, path, outcome), executor),
+        diagnosed_on=rows,
+        test={k: v.item() for k, v in measure(task, test, executor).items()} if test else {},
+    )
+    write_experiment(work.folder / FILES, experiment)
+    sums = {f.relative_to(work.folder).as_posix(): checksum(f) for f in files_in(work.folder)}
+    chosen = outcome.scores.lambdas[outcome.chosen]
+    return Made(f"lambda {chosen:.4g}", path.fits_computed, (entry,), sums)
+
+
+def _test_scores(work: Work, model: Model, table: Table) -> ScoreSource | None:
+    if "ingest_test" in work.job.inputs:
+        return score_table(model, work.load("ingest_test", Table), work.executor)
+    parts = work.load("split", Split)
+    return score_table(model, table, work.executor, only=parts) if parts.holdout_rows else None
+
+
+STAGES: dict[str, Callable[[Work], Made]] = {
+    "ingest": _ingest,
+    "ingest_test": _ingest_test,
+    "split": _split,
+    "featurize": _featurize,
+    "scale": _scale,
+    "fit": _fit,
+    "aggregate": _aggregate,
+}

@@ -1,0 +1,120 @@
+import logging
+import subprocess
+import sys
+
+import pytest
+from running import run
+from toy_data import toy_settings, write_toy
+
+from proxflow.errors import ProxflowError
+from proxflow.pipeline import console, lock
+from proxflow.pipeline.cache import Cache, files_in
+
+
+@pytest.fixture(autouse=True)
+def toy(tmp_path):
+    write_toy(tmp_path / "toy.csv")
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in files_in(folder)}
+
+
+def test_one_failed_experiment_does_not_discard_the_others(tmp_path):
+    settings = toy_settings(grid={"data.ignore": [["absent"], ["b"]]})
+    result = run(tmp_path, settings)
+    good, bad = result.table("leaderboard.csv")
+    assert (good["rank"], good["error"]) == ("1", "")
+    assert "absent" in bad["error"]
+    assert list(result.experiments) == [good["experiment"]]
+    assert "ingest" in run(tmp_path, settings).computed
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"data": {"target": "absent"}},
+        {"data": {"test": "absent.csv"}},
+        {"model": {"loss": "squared"}},
+        {"model": {"penalty_factors": {"absent": 0}}},
+        {"grid": {"data.ignore": [["absent"], ["gone"]]}},
+    ],
+)
+def test_bad_input_leaves_earlier_results_intact(tmp_path, change):
+    folder = run(tmp_path, toy_settings()).folder
+    before = contents(folder)
+    with pytest.raises(ProxflowError):
+        run(tmp_path, toy_settings(**change))
+    assert contents(folder) == before
+
+
+def test_a_wrong_loss_is_refused_before_any_features_are_made(tmp_path):
+    with pytest.raises(ProxflowError, match="Lima"):
+        run(tmp_path, toy_settings(data={"target": "city"}, model={"loss": "logistic"}))
+    receipts = tmp_path.glob("results/.cache/*/*/done.json")
+    assert [path.parts[-3] for path in receipts] == ["ingest"]
+
+
+def test_stale_experiments_go_and_the_users_files_stay(tmp_path):
+    folder = run(tmp_path, toy_settings(grid={"model.penalty": ["lasso", "ridge"]})).folder
+    (folder / "notes.txt").write_text("mine")
+    assert list(run(tmp_path, toy_settings()).experiments) == ["main"]
+    assert (folder / "notes.txt").read_text() == "mine"
+
+
+def flip_a_bit(path):
+    data = bytearray(path.read_bytes())
+    data[len(data) // 2] ^= 1
+    path.write_bytes(data)
+
+
+@pytest.mark.parametrize("harm", [flip_a_bit, lambda path: path.unlink()], ids=["flip", "delete"])
+@pytest.mark.parametrize("stage", ["ingest", "featurize", "scale", "aggregate"])
+def test_a_damaged_entry_is_reported_and_then_rebuilt(tmp_path, stage, harm):
+    settings = toy_settings(data={"holdout": 0.2})
+    expected = run(tmp_path, settings).coefficients
+    cache = tmp_path / "results" / ".cache"
+    stored = [path for path in files_in(cache / stage) if path.suffix != ".json"]
+    harm(max(stored, key=lambda path: path.stat().st_size))
+    if stage != "aggregate":
+        next(cache.glob("aggregate/*/done.json")).unlink()
+    with pytest.raises(ProxflowError, match=f"(?s)damaged.*{stage}.*again"):
+        run(tmp_path, settings)
+    rebuilt = run(tmp_path, settings)
+    assert rebuilt.computed[0] == stage
+    assert rebuilt.coefficients == pytest.approx(expected, rel=1e-5)
+
+
+HOLD_THE_LOCK = """
+import pathlib, sys
+from proxflow.pipeline import cache, lock
+held = lock.acquire(cache.Cache(pathlib.Path(sys.argv[1])))
+print("held", flush=True)
+sys.stdin.read()
+"""
+
+
+def test_the_lock_times_out_and_dies_with_its_holder(tmp_path, monkeypatch):
+    monkeypatch.setenv(lock.TIMEOUT_VARIABLE, "0.1")
+    command = [sys.executable, "-c", HOLD_THE_LOCK, tmp_path]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+        assert holder.stdout.readline() == b"held\n"
+        theirs = lock.current_run(Cache(tmp_path))
+        with pytest.raises(ProxflowError, match="Another run"):
+            lock.acquire(Cache(tmp_path))
+        holder.kill()
+    lock.acquire(Cache(tmp_path)).release()
+    assert lock.current_run(Cache(tmp_path)) != theirs
+
+
+def test_a_full_disk_is_the_users_to_put_right():
+    with pytest.raises(OSError) as raised, open("/dev/full", "wb", buffering=0) as full:  # noqa: PTH123
+        full.write(b"x")
+    assert "Free some space" in console.explanation(raised.value)
+    assert console.explanation(KeyError("ours")) is None
+
+
+def test_no_credential_reaches_the_terminal(capsys):
+    console.speak()
+    logging.getLogger("proxflow").info("Reading %s", "s3://key:se/cret@bucket/a.csv?token=hush")
+    assert capsys.readouterr().err == "Reading s3://***@bucket/a.csv?***\n"
