@@ -16,9 +16,8 @@ from proxflow.kernels.hashing import PADDING, find_terms, hash_spans
 
 _BATCH_BYTES = 2**19
 """Text is worked on in batches that stay in the processor's cache."""
-_FOLDED = np.array(
-    [ord(c.lower()) if c.isalnum() or c == "_" else 0 for c in map(chr, range(128))], np.uint8
-)
+_FOLDED = np.arange(256, dtype=np.uint8)
+_FOLDED[:128] = [ord(c.lower()) if c.isalnum() or c == "_" else 0 for c in map(chr, range(128))]
 
 
 @dataclass(frozen=True)

@@ -22,11 +22,17 @@ def _character_bytes(lead: int) -> int:
 
 
 @inlined
-def _code_point(data: Array, at: int, width: int) -> int:
-    point = int(data[at]) & 0x7F >> width
-    for i in range(at + 1, at + width):
-        point = point << 6 | int(data[i]) & 0x3F
-    return point
+def _blank_gaps(text: Array, is_word: Mask) -> None:
+    """Overwrite with zeros each character beyond ASCII that is no word character."""
+    for at in range(len(text)):
+        if text[at] >= 0xC0:
+            stop = min(at + _character_bytes(text[at]), len(text))
+            point = text[at] & 0x7F >> stop - at
+            for i in range(at + 1, stop):
+                point = point << 6 | text[i] & 0x3F
+            if point >= len(is_word) or not is_word[point]:
+                for i in range(at, stop):
+                    text[i] = 0
 
 
 @kernel
@@ -46,34 +52,29 @@ def find_terms(
     """Copy the UTF-8 documents `data[starts[i]:stops[i]]` to `text`, and mark their terms there.
 
     A word is a run of two or more word characters. A term is up to `ngrams` words in a row,
-    joined by spaces. `folded` maps an ASCII byte to its lower case, or to 0 outside words;
+    joined by spaces. `folded` maps a byte to its lower case, or to 0 for ASCII outside words;
     `is_word` covers the other code points. `edges` is scratch space, longer than any document.
     """
-    one = _u64(1)
-    written = _u64(0)
+    written = 0
     terms = 0
     for row in range(len(starts)):
+        source = data[starts[row] : stops[row]]
+        copy = text[written : written + len(source)]
+        bits = 0
+        for i in range(len(source)):
+            copy[i] = folded[source[i]]
+            bits |= source[i]
+        if bits >= 0x80:
+            _blank_gaps(copy, is_word)
+
         # Noting every change between word and gap without a branch is what makes this fast.
         changes = _u64(0)
         inside = False
-        at, stop = _u64(starts[row]), _u64(stops[row])
-        while at < stop:
-            byte = data[at]
-            edges[changes] = written
-            if byte < 0x80:
-                text[written] = folded[byte]
-                word = folded[byte] != 0
-                at += one
-                written += one
-            else:
-                width = min(_character_bytes(byte), int(np.int64(stop - at)))
-                word = is_word[min(_code_point(data, np.int64(at), width), len(is_word) - 1)]
-                for _ in range(width):
-                    text[written] = data[at]
-                    at += one
-                    written += one
-            changes += _u64(word != inside)
-            inside = word
+        for i in range(len(copy)):
+            edges[changes] = written + i
+            changes += _u64((copy[i] != 0) != inside)
+            inside = copy[i] != 0
+        written += len(copy)
         edges[changes] = written
         changes += _u64(inside)
 

@@ -1,0 +1,57 @@
+"""A model from the solver's weights."""
+
+import numpy as np
+
+from proxflow.arrays import Floats, Ints
+from proxflow.config.settings import DataConfig
+from proxflow.data.design import Design, Scaling
+from proxflow.data.table import Labels, Schema
+from proxflow.features import Featurizer
+from proxflow.features.tfidf import smooth_idf
+from proxflow.metrics.scores import Task
+from proxflow.model.description import Description, Reading
+from proxflow.model.linear import Linear, RowNorm, Weights
+from proxflow.model.model import Model
+
+
+def build_model(
+    featurizer: Featurizer,
+    design: Design,
+    scaling: Scaling,
+    schema: Schema,
+    data: DataConfig,
+    task: Task,
+    weights: Floats,
+    intercept: Floats,
+) -> Model:
+    """`weights` is (features, outputs), per stored value, and `intercept` is (outputs,)."""
+    linear = Linear(
+        featurizer,
+        np.array(intercept, np.float64),
+        _non_zero(np.arange(design.dense), weights[: design.dense]),
+        _non_zero(design.addresses, weights[design.dense :]),
+        _row_norm(featurizer, design, scaling),
+    )
+    values = _class_values(task, design.labels)
+    return Model(Description(schema, Reading.of(data), task, values), linear)
+
+
+def _non_zero(places: Ints, weights: Floats) -> Weights:
+    used = weights.any(axis=1)
+    return Weights(places[used], weights[used].astype(np.float64))
+
+
+def _row_norm(featurizer: Featurizer, design: Design, scaling: Scaling) -> RowNorm | None:
+    if scaling.row_factors is None or scaling.idf is None:
+        return None
+    blocks = featurizer.layout.of_kind("text")
+    words = np.any([block.holds(design.addresses) for block in blocks], axis=0)
+    unseen = smooth_idf(np.zeros(1), scaling.totals.rows @ design.folds.trains[:, -1])
+    return RowNorm(design.addresses[words], scaling.idf[design.dense :][words], unseen.item())
+
+
+def _class_values(task: Task, labels: Labels | None) -> tuple[float, ...] | None:
+    if labels is None or labels.values is None or not task.classes:
+        return None
+    value_of = dict(zip(labels.names, labels.values, strict=True))
+    return tuple(value_of[name] for name in task.classes)

@@ -1,0 +1,79 @@
+"""A model on disk: `model.json` beside `arrays.npz`."""
+
+import hashlib
+import io
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import TypeAdapter
+
+from proxflow import __version__
+from proxflow.data.records import pack, unpack
+from proxflow.errors import ProxflowError
+from proxflow.model.description import Description
+from proxflow.model.linear import Linear
+
+FORMAT_VERSION = 1
+HEADER = "model.json"
+ARRAYS = "arrays.npz"
+
+
+def write_folder(folder: Path, description: Description, linear: Linear) -> None:
+    arrays = io.BytesIO()
+    named: dict[str, Any] = dict(pack(linear))
+    np.savez(arrays, **named)
+    header = {
+        "format_version": FORMAT_VERSION,
+        "written_by": f"proxflow {__version__}",
+        "arrays_sha256": hashlib.sha256(arrays.getbuffer()).hexdigest(),
+        **asdict(description),
+    }
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / ARRAYS).write_bytes(arrays.getbuffer())
+    (folder / HEADER).write_text(json.dumps(header, indent=2) + "\n", encoding="utf-8")
+
+
+def read_folder(folder: Path) -> tuple[Description, Linear]:
+    """`folder` is a model's own, or the results folder that holds it."""
+    folder = folder / "model" if (folder / "model" / HEADER).is_file() else folder
+    if not (folder / HEADER).is_file():
+        raise ProxflowError(
+            f"{folder} is not a saved model: it has no {HEADER}.\n"
+            "Give the folder results/<name>/model that a run wrote."
+        )
+    try:
+        header = json.loads((folder / HEADER).read_bytes())
+        _check_version(folder, header["format_version"])
+        return TypeAdapter(Description).validate_python(header), _read_arrays(folder, header)
+    except ProxflowError:
+        raise
+    except OSError as error:
+        raise ProxflowError(f"Cannot read {error.filename}: {error.strerror}.") from None
+    except (ValueError, KeyError, TypeError) as error:
+        raise _damaged(folder / HEADER) from error
+
+
+def _check_version(folder: Path, version: object) -> None:
+    if version != FORMAT_VERSION:
+        raise ProxflowError(
+            f"The model in {folder} has format version {version}, and proxflow {__version__} "
+            f"reads version {FORMAT_VERSION}.\nUpgrade proxflow, or train the model again."
+        )
+
+
+def _read_arrays(folder: Path, header: dict[str, Any]) -> Linear:
+    content = (folder / ARRAYS).read_bytes()
+    if hashlib.sha256(content).hexdigest() != header["arrays_sha256"]:
+        raise _damaged(folder / ARRAYS)
+    with np.load(io.BytesIO(content), allow_pickle=False) as arrays:
+        return unpack(Linear, dict(arrays))
+
+
+def _damaged(file: Path) -> ProxflowError:
+    return ProxflowError(
+        f"{file} is damaged, or belongs to another model.\n"
+        "Copy the model's whole folder again, or run its config again."
+    )

@@ -1,0 +1,96 @@
+"""A CSV or Parquet file that is written in blocks, and appears whole or not at all."""
+
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from proxflow.errors import ProxflowError
+from proxflow.spreadsheet import csv_bytes
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """A block of rows, with as much of the work as possible done by the task that made it."""
+
+    schema: pa.Schema
+    body: pa.Buffer | pa.Table
+
+
+def as_csv(table: pa.Table) -> Encoded:
+    try:
+        return Encoded(table.schema, csv_bytes(table, header=False))
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+        raise ProxflowError(
+            f"A kept column cannot be written as CSV: {error}\nWrite a .parquet file instead."
+        ) from None
+
+
+def as_parquet(table: pa.Table) -> Encoded:
+    return Encoded(table.schema, table)
+
+
+def encoder_for(out: Path) -> Callable[[pa.Table], Encoded]:
+    name = out.name.lower()
+    if name.endswith((".csv", ".csv.gz")):
+        return as_csv
+    if name.endswith((".parquet", ".pq")):
+        return as_parquet
+    raise ProxflowError(f"{out}: the output's name must end in .csv, .csv.gz or .parquet.")
+
+
+@contextmanager
+def writing(out: Path) -> Iterator[Callable[[Encoded], None]]:
+    """Yield a function that appends a block. The first block sets the columns."""
+    target = out.resolve()
+    draft = target.with_name(f".{uuid.uuid4().hex}{out.suffix.lower()}")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with ExitStack() as stack:
+            stack.callback(draft.unlink, missing_ok=True)
+            with pa.output_stream(draft) as stream, ExitStack() as writers:
+                is_csv = encoder_for(out) is as_csv
+                yield _CsvAppender(stream) if is_csv else _ParquetAppender(stream, writers)
+            draft.replace(target)
+    except OSError as error:
+        raise ProxflowError(f"Cannot write {out}: {error.strerror or error}.") from None
+
+
+@dataclass
+class _CsvAppender:
+    stream: pa.NativeFile
+    started: bool = False
+
+    def __call__(self, block: Encoded) -> None:
+        if not self.started:
+            self.stream.write(csv_bytes(block.schema.empty_table()))
+            self.started = True
+        self.stream.write(block.body)
+
+
+@dataclass
+class _ParquetAppender:
+    stream: pa.NativeFile
+    stack: ExitStack
+    writer: Any = None
+
+    def __call__(self, block: Encoded) -> None:
+        from pyarrow.parquet import ParquetWriter
+
+        if self.writer is None:
+            # Probabilities are all different, so a dictionary for them is wasted work.
+            repeating = [f.name for f in block.schema if not pa.types.is_floating(f.type)]
+            writer = ParquetWriter(self.stream, block.schema, use_dictionary=repeating)
+            self.writer = self.stack.enter_context(writer)
+        try:
+            table = block.body.cast(self.writer.schema)
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+            raise ProxflowError(
+                f"A kept column has different types in different files: {error}\n"
+                "Write a .csv file, or predict the files one at a time."
+            ) from None
+        self.writer.write_table(table)
