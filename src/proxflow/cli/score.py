@@ -2,7 +2,6 @@
 
 import json
 import logging
-import math
 from pathlib import Path
 
 from proxflow.config.validation import validate
@@ -15,13 +14,15 @@ log = logging.getLogger("proxflow")
 
 
 def predict(model: Path, data: list[str], out: Path, keep: list[str], **limits: str | None) -> None:
-    predict_file(load(model), data, out, keep, _executor(data, limits))
+    executor = _executor(data, limits)
+    predicted = predict_file(load(model), data, out, keep, executor)
+    log.info("Wrote %s rows to %s.", f"{predicted.rows:,}", out)
 
 
 def evaluate(model: Path, data: list[str], **limits: str | None) -> None:
-    metrics = evaluate_file(load(model), data, _executor(data, limits))
-    defined = {name: value if math.isfinite(value) else None for name, value in metrics.items()}
-    print(json.dumps(defined, indent=2))
+    executor = _executor(data, limits)
+    metrics = evaluate_file(load(model), data, executor)
+    print(json.dumps(metrics, indent=2))
 
 
 def _executor(data: list[str], limits: dict[str, str | None]) -> ThreadExecutor:

@@ -63,32 +63,32 @@ class DataConfig(Section):
     quote: str = "auto"
     encoding: str = "utf-8"
     missing: Names = ()
-    fraction: float = Field(1.0, gt=0, le=1)
+    fraction: float = Field(default=1.0, gt=0, le=1)
 
 
 class FeatureConfig(Section):
     scaling: Literal["auto", "standard", "minmax", "none"] = "auto"
-    hash_bits: int = Field(20, ge=1, le=26)
-    max_levels: int = Field(10_000, ge=0)
+    hash_bits: int = Field(default=20, ge=1, le=26)
+    max_levels: int = Field(default=10_000, ge=0)
     drop_first: bool | Auto = "auto"
-    ngrams: int = Field(1, ge=1, le=5)
+    ngrams: int = Field(default=1, ge=1, le=5)
     text_weighting: Literal["tfidf", "count", "binary"] = "tfidf"
     idf: Literal["smooth", "plain"] = "smooth"
-    bins: int | None = Field(None, ge=2, le=1000)
-    degree: int = Field(1, ge=1, le=10)
+    bins: int | None = Field(default=None, ge=2, le=1000)
+    degree: int = Field(default=1, ge=1, le=10)
 
 
 class LambdaGrid(Section):
     """Geometric steps from lambda_max down to `min_ratio` times it."""
 
-    count: int = Field(32, ge=1, le=1000)
+    count: int = Field(default=32, ge=1, le=1000)
     min_ratio: Share = 1e-3
 
 
 class ModelConfig(Section):
     loss: LossName | Auto = "auto"
     penalty: PenaltyName = "lasso"
-    l1_ratio: float = Field(0.5, ge=0, le=1)
+    l1_ratio: float = Field(default=0.5, ge=0, le=1)
     groups: dict[str, Names] = {}
     lambdas: Annotated[Auto | LambdaList | LambdaGrid, BeforeValidator(_listed_number)] = "auto"
     penalty_factors: dict[str, NonNegative] = {}
@@ -101,8 +101,8 @@ class ModelConfig(Section):
 
 
 class CvConfig(Section):
-    folds: int = Field(5, ge=0, le=100)
-    seed: int = Field(0, ge=0)
+    folds: int = Field(default=5, ge=0, le=100)
+    seed: int = Field(default=0, ge=0)
     metric: MetricName = "loss"
     rule: Literal["best", "1se"] = "best"
 
@@ -119,7 +119,7 @@ class ClusterConfig(Section):
     workers: PositiveInt | Auto = "auto"
     memory: ByteSize | Auto = "auto"
     address: str | None = None
-    options: dict[str, Any] = Field({}, repr=False)
+    options: dict[str, Any] = Field(default={}, repr=False)
     timeout: Positive = 600
     report: bool = False
 

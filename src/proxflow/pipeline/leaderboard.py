@@ -63,6 +63,6 @@ def _verify(cache: Cache, entry: str) -> None:
     if receipt is None:
         raise DamagedStoreError(cache.receipt_path(entry), "is missing")
     for name, expected in receipt.checksums.items():
-        file = cache.folder(entry) / name
+        file = cache.folder(entry) / FILES / name
         if not file.is_file() or checksum(file) != expected:
             raise DamagedStoreError(file, "is missing or has changed")

@@ -38,8 +38,8 @@ class Runner:
 
     def _attempt(self, job: Job) -> Receipt:
         started, run = time.perf_counter(), lock.current_run(self.cache)
-        if error := failure(self.cache, job):
-            return Receipt(run, error=error)
+        if inherited := failure(self.cache, job):
+            return Receipt(run, error=inherited)
         from proxflow.pipeline.stages import STAGES
         from proxflow.pipeline.work import Work
 

@@ -109,7 +109,7 @@ def _fitted_path(work: Work) -> tuple[Problem, FittedPath, str]:
 
 
 def _aggregate(work: Work) -> Made:
-    config, executor = work.job.config, work.executor
+    config, executor, folder = work.job.config, work.executor, work.folder / FILES
     problem, path, entry = _fitted_path(work)
     outcome = conclude(problem, path, config.cv)
     table, featurizer = work.load("ingest", Table), work.load("featurize", Featurizer)
@@ -117,7 +117,7 @@ def _aggregate(work: Work) -> Made:
     model = build_model(
         featurizer, design, scaling, table.schema, config.data, task, final.weights, final.intercept
     )
-    model.save(work.folder / FILES / "model")
+    model.save(folder / "model")
 
     test = _test_scores(work, model, table)
     rows: Diagnosed = "test" if test else "validation" if design.folds.fits > 1 else "training"
@@ -132,17 +132,19 @@ def _aggregate(work: Work) -> Made:
         diagnosed_on=rows,
         test={k: v.item() for k, v in measure(task, test, executor).items()} if test else {},
     )
-    write_experiment(work.folder / FILES, experiment)
-    sums = {f.relative_to(work.folder).as_posix(): checksum(f) for f in files_in(work.folder)}
+    write_experiment(folder, experiment)
+    sums = {str(file.relative_to(folder)): checksum(file) for file in files_in(folder)}
     chosen = outcome.scores.lambdas[outcome.chosen]
     return Made(f"lambda {chosen:.4g}", path.fits_computed, (entry,), sums)
 
 
 def _test_scores(work: Work, model: Model, table: Table) -> ScoreSource | None:
     if "ingest_test" in work.job.inputs:
-        return score_table(model, work.load("ingest_test", Table), work.executor)
+        return score_table(model, work.load("ingest_test", Table), work.executor, sink=work.sink)
     parts = work.load("split", Split)
-    return score_table(model, table, work.executor, only=parts) if parts.holdout_rows else None
+    if not parts.holdout_rows:
+        return None
+    return score_table(model, table, work.executor, only=parts, sink=work.sink)
 
 
 STAGES: dict[str, Callable[[Work], Made]] = {

@@ -1,0 +1,182 @@
+"""The real commands. Each costs seconds, so each test follows a user through several steps."""
+
+import json
+import re
+import shutil
+
+import pytest
+from running import Result, proxflow, run, snakemake, write_config
+from toy_data import FITS_PER_LAMBDA, LAMBDAS, toy_settings, write_toy
+
+from proxflow.pipeline.cache import files_in
+
+RULES = {"ingest", "split", "featurize", "scale", "fit", "aggregate", "leaderboard", "report"}
+IMPORTS = {"PYTHONPROFILEIMPORTTIME": "1"}
+HEAVY = {"dask", "distributed", "numba", "pyarrow", "zarr"}
+
+
+def imported(stderr):
+    return set(re.findall(r"^import time:.*\| +(\w+)", stderr, re.M))
+
+
+def jobs_run(stderr):
+    return re.findall(r"^(\w+) +[\d.]+ s  ", stderr, re.M)
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in files_in(folder)}
+
+
+def test_plain_snakemake_runs_the_example(tmp_path):
+    dry = snakemake(tmp_path, "--dry-run")
+    assert set(re.findall(r"rule (\w+):", dry.stdout)) == RULES | {"all"}
+    assert not (tmp_path / "results").exists()
+
+    done = snakemake(tmp_path)
+    assert done.stdout == ""
+    assert len(re.findall(r"dashboard: http://127\.0\.0\.1:\d+", done.stderr)) == 1
+    assert "the loss is logistic" in done.stderr
+    assert "results/example/report.html" in done.stderr
+    result = Result(tmp_path / "results" / "example")
+    assert result.summary["test"]["auc"] > 0.97
+    assert len(result.table("leaderboard.csv")) == 2
+
+    before = contents(result.folder)
+    again = snakemake(tmp_path, env=IMPORTS)
+    assert "Nothing to be done" in again.stderr
+    assert "snakemake" in imported(again.stderr)
+    assert not imported(again.stderr) & HEAVY
+    assert contents(result.folder) == before
+
+    assert set(re.findall(r'label = "(\w+)', snakemake(tmp_path, "--dag").stdout)) >= RULES
+    snakemake(tmp_path, "--report", "all.html")
+    assert "validation curves behind the choice" in (tmp_path / "all.html").read_text()
+
+
+def test_results_follow_the_config_back_and_forth(tmp_path):
+    folder = tmp_path / "a {b} [c]"
+    folder.mkdir()
+    write_toy(folder / "toy.csv")
+    result = Result(tmp_path / "results" / "config")
+
+    def run_with(**changes):
+        config = write_config(folder, toy_settings(**changes))
+        return jobs_run(proxflow(tmp_path, "run", config).stderr), result.summary["fits_computed"]
+
+    all_fits = len(LAMBDAS) * FITS_PER_LAMBDA
+    assert run_with() == (["ingest", "split", "featurize", "scale", "fit", "aggregate"], all_fits)
+    lasso = result.coefficients
+    assert run_with(model={"penalty": "ridge"}) == (["fit", "aggregate"], all_fits)
+    assert result.summary["penalty"] == "ridge"
+    assert run_with() == ([], 0)
+    assert result.coefficients == lasso
+    assert "ridge" not in re.sub(r"(?s)<script.*?</script>", "", page(result))
+
+    (result.folder / "coefficients.csv").unlink()
+    assert run_with() == ([], 0)
+    assert result.coefficients == lasso
+
+
+def page(result):
+    return (result.folder / "report.html").read_text()
+
+
+def test_a_configfile_takes_nothing_from_the_example(tmp_path):
+    write_toy(tmp_path / "toy.csv")
+    config = write_config(tmp_path, toy_settings())
+    snakemake(tmp_path, "--configfile", config, "--config", "name=other", "--cores", "1")
+    summary = Result(tmp_path / "results" / "other").summary
+    assert (summary["rows"], summary["test"]) == (200, {})
+    assert summary["objective"] == pytest.approx(run(tmp_path, config).summary["objective"])
+
+
+@pytest.mark.parametrize(
+    ("command", "change", "words"),
+    [
+        ("snakemake", {"model": {"penalti": "ridge"}}, "Did you mean model.penalty?"),
+        ("proxflow", {"data": {"path": "absent.csv"}}, "absent.csv"),
+        ("snakemake", {"data": {"target": "absent"}}, "absent"),
+    ],
+)
+def test_a_mistake_gets_a_few_lines_and_keeps_the_results(tmp_path, command, change, words):
+    write_toy(tmp_path / "toy.csv")
+    folder = run(tmp_path, toy_settings()).folder
+    (folder / "report.html").write_text("earlier")
+    before = contents(folder)
+    config = write_config(tmp_path, toy_settings(**change))
+    if command == "snakemake":
+        failed = snakemake(tmp_path, "--configfile", config, status=1)
+    else:
+        failed = proxflow(tmp_path, "run", config, status=1)
+    assert words in failed.stderr
+    assert len(failed.stderr.splitlines()) <= 5
+    assert not re.search("Traceback|Exception|Error in rule", failed.stderr)
+    assert contents(folder) == before
+
+
+def test_a_grid_with_a_failure_publishes_the_rest_and_tries_again(tmp_path):
+    write_toy(tmp_path / "toy.csv")
+    config = write_config(tmp_path, toy_settings(grid={"model.loss": ["auto", "poisson"]}))
+    failed = proxflow(tmp_path, "run", config, status=1)
+    assert "1 of 2 experiments failed" in failed.stderr
+    assert "Traceback" not in failed.stderr
+    result = Result(tmp_path / "results" / "config")
+    assert result.summary["loss"] == "logistic"
+    assert "poisson" in page(result)
+    assert "rule fit:" in proxflow(tmp_path, "run", config, "-n").stdout
+
+
+def test_a_lost_store_is_reported_and_rebuilt(tmp_path):
+    write_toy(tmp_path / "toy.csv")
+    run(tmp_path, toy_settings())
+    for chunk in tmp_path.glob("results/.cache/featurize/*/*.zarr"):
+        if not chunk.name.endswith(".record.zarr"):
+            shutil.rmtree(chunk)
+    config = write_config(tmp_path, toy_settings(model={"penalty": "ridge"}))
+    assert "cache is damaged" in proxflow(tmp_path, "run", config, status=1).stderr
+    rebuilt = jobs_run(proxflow(tmp_path, "run", config).stderr)
+    assert rebuilt == ["featurize", "scale", "fit", "aggregate"]
+
+
+OUTER_WORKFLOW = """
+import shutil
+import proxflow
+
+module train:
+    snakefile: proxflow.snakefile()
+    config: {settings}
+
+use rule * from train as train_*
+
+rule prepare:
+    input: "raw.csv"
+    output: "toy.csv"
+    run: shutil.copy(input[0], output[0])
+
+rule use_model:
+    default_target: True
+    input: rules.train_report.output.summary
+    output: "copy.json"
+    run: shutil.copy(input[0], output[0])
+"""
+
+
+def test_a_module_trains_on_data_that_another_rule_makes(tmp_path):
+    outer = tmp_path / "Snakefile"
+    outer.write_text(OUTER_WORKFLOW.format(settings=toy_settings()))
+    for rows in (200, 150):
+        write_toy(tmp_path / "raw.csv", rows=rows)
+        snakemake(tmp_path, "--cores", "2", "--force-use-threads", snakefile=outer)
+        assert json.loads((tmp_path / "copy.json").read_text())["rows"] == rows
+
+
+def test_jobs_in_separate_processes_give_the_same_result(tmp_path):
+    folder = tmp_path / "with space"
+    folder.mkdir()
+    write_toy(folder / "toy.csv")
+    config = write_config(folder, toy_settings())
+    done = snakemake(folder, "--configfile", config, "--workflow-profile", "none", "--cores", "2")
+    assert done.stderr.count("dashboard") == 6
+    apart = Result(folder / "results" / "config")
+    assert apart.summary["fits_computed"] == len(LAMBDAS) * FITS_PER_LAMBDA
+    assert apart.coefficients == pytest.approx(run(tmp_path, config).coefficients, rel=1e-5)
