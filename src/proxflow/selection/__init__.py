@@ -1,1 +1,19 @@
 """The lambda path, its cross-validation, and the choice of a final model."""
+
+from proxflow.selection.conclusion import conclude, validation_scores
+from proxflow.selection.fits import FitCache
+from proxflow.selection.outcome import Outcome
+from proxflow.selection.path import FittedPath, fit_path
+from proxflow.selection.problem import Problem
+from proxflow.selection.task import resolve_task
+
+__all__ = [
+    "FitCache",
+    "FittedPath",
+    "Outcome",
+    "Problem",
+    "conclude",
+    "fit_path",
+    "resolve_task",
+    "validation_scores",
+]

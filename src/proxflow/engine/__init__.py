@@ -1,0 +1,1 @@
+"""The objective over a batch of models: where coefficients meet the stored rows."""

@@ -1,0 +1,207 @@
+"""Stored rows as a task sees them: narrowed to some features and cut into cache-sized blocks."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from proxflow.arrays import Floats, Ints
+from proxflow.data.chunks import Arrays, Chunk
+from proxflow.data.design import FeatureRows
+from proxflow.data.records import unpack
+from proxflow.data.table import Csr
+from proxflow.kernels import products
+from proxflow.kernels.lanes import lane_array
+from proxflow.optim.losses import Targets
+
+_BLOCK_CELLS = 1 << 19
+_BLOCK_ROWS = (64, 16384)
+
+
+@dataclass(frozen=True)
+class Span:
+    """Rows `first` to `last` of one design chunk."""
+
+    chunk: Chunk
+    row_factors: Chunk | None
+    first: int
+    last: int
+
+    @property
+    def rows(self) -> int:
+        return self.last - self.first
+
+    def prefetch(self) -> None:
+        if 2 * self.rows > self.chunk.rows:
+            self.chunk.prefetch()
+
+    def load(self) -> FeatureRows:
+        return unpack(FeatureRows, self.chunk.load())
+
+    def by_part(self) -> Iterator[tuple[int, Self]]:
+        edges = np.clip(self.load().part_starts, self.first, self.last).tolist()
+        for part in range(len(edges) - 1):
+            if edges[part] < edges[part + 1]:
+                yield part, replace(self, first=edges[part], last=edges[part + 1])
+
+
+@dataclass(frozen=True)
+class Response:
+    """How stored targets and weights become what a loss takes."""
+
+    coding: Literal["residual", "value", "sign", "class"]
+    """`residual` is y - offset - centre, taken in float64 so that a huge mean costs no digits."""
+    centre: float = 0.0
+    positive: int = 1
+    weighted_classes: int = 1
+    """Strata in each part: one for each class where classes have weights."""
+    mean_weight: float = 1.0
+
+    def targets(self, rows: FeatureRows, run: slice) -> Targets:
+        edges = np.clip(rows.part_starts, run.start, run.stop)
+        stratum = np.repeat(np.arange(len(edges) - 1) * self.weighted_classes, np.diff(edges))
+        if self.weighted_classes > 1 and rows.label is not None:
+            stratum += rows.label[run]
+        weight = np.ones(len(stratum)) if rows.weight is None else rows.weight[run]
+        return Targets(
+            self._y(rows, run), np.divide(weight, self.mean_weight, dtype=float), stratum
+        )
+
+    def offset(self, rows: FeatureRows, run: slice) -> Floats | None:
+        return None if rows.offset is None or self.coding == "residual" else rows.offset[run]
+
+    def observed(self, rows: FeatureRows) -> Floats | Ints:
+        """The stored column that holds the target."""
+        column = rows.label if self.coding in ("sign", "class") else rows.y
+        assert column is not None
+        return column
+
+    def _y(self, rows: FeatureRows, run: slice) -> Floats:
+        observed = self.observed(rows)[run]
+        if self.coding == "sign":
+            return np.where(observed == self.positive, 1.0, -1.0)
+        y: Floats = np.subtract(observed, self.centre, dtype=np.float64)
+        return y - rows.offset[run] if self.coding == "residual" and rows.offset is not None else y
+
+
+@dataclass(frozen=True)
+class SparseRows:
+    starts: Ints
+    slots: Ints
+    values: Floats
+    factors: Floats | None
+    """(rows, fits), where each fit scales the rows to unit length."""
+
+    def lane_factors(self, fit_of_lane: Ints) -> Floats:
+        if self.factors is None:
+            return np.ones((1, len(fit_of_lane)), self.values.dtype)
+        out = np.empty((len(self.factors), len(fit_of_lane)), self.values.dtype)
+        products.spread_fits(self.factors, fit_of_lane, out)
+        return out
+
+
+@dataclass(frozen=True)
+class Block:
+    dense: Floats
+    """(1 + dense features, rows): ones for the intercept, then the roughly centred columns."""
+    sparse: list[SparseRows]
+    factors: list[Floats]
+    """The `lane_factors` of each of `sparse`."""
+    stored: FeatureRows
+    run: slice
+
+    def margins(self, weights: Floats, offset: Floats | None, out: Floats) -> Floats:
+        """X weights + offset, in the first rows of `out`."""
+        margins = out[: self.dense.shape[1]]
+        if len(self.dense) == 1:
+            margins[:] = weights[0]
+        else:
+            np.matmul(self.dense.T, weights[: len(self.dense)], out=margins)
+        for rows, factors in zip(self.sparse, self.factors, strict=True):
+            products.add_product(rows.starts, rows.slots, rows.values, factors, weights, margins)
+        if offset is not None:
+            margins += offset[:, None]
+        return margins
+
+    def add_sparse_transposed(self, by_row: Floats, out: Floats) -> None:
+        """out += X' by_row, over the sparse features."""
+        for rows, factors in zip(self.sparse, self.factors, strict=True):
+            products.add_transposed_product(
+                rows.starts, rows.slots, rows.values, factors, by_row, out
+            )
+
+    def squared(self) -> Self:
+        sparse = [replace(rows, values=np.square(rows.values)) for rows in self.sparse]
+        factors = [np.square(factors) for factors in self.factors]
+        return replace(self, dense=np.square(self.dense), sparse=sparse, factors=factors)
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Coefficient row 0 is the intercept's; then come `dense`, then `addresses`."""
+
+    dense: Ints
+    centres: Floats
+    addresses: Ints
+    address_space: int
+
+    @property
+    def size(self) -> int:
+        return 1 + len(self.dense) + len(self.addresses)
+
+    def head(self, size: int) -> Self:
+        dense = min(len(self.dense), size - 1)
+        return replace(
+            self,
+            dense=self.dense[:dense],
+            centres=self.centres[:dense],
+            addresses=self.addresses[: size - 1 - dense],
+        )
+
+
+class BlockReader:
+    """One task's buffers. A block is valid until the next one is read."""
+
+    def __init__(self, selection: Selection, fit_of_lane: Ints, dtype: Any, most_rows: int) -> None:
+        self.selection, self.fit_of_lane, self.dtype = selection, fit_of_lane, dtype
+        widest = max(1 + len(selection.dense), len(fit_of_lane))
+        self.rows = min(int(np.clip(_BLOCK_CELLS // widest, *_BLOCK_ROWS)), most_rows)
+        self.margins = lane_array(self.rows, len(fit_of_lane), dtype)
+        self._dense = np.empty((1 + len(selection.dense)) * self.rows, dtype)
+        self._slot_of = np.zeros(
+            selection.address_space if len(selection.addresses) else 0, np.uint32
+        )
+        self._slot_of[selection.addresses] = np.arange(1 + len(selection.dense), selection.size)
+
+    def blocks(self, spans: Iterable[Span]) -> Iterator[Block]:
+        for span in spans:
+            stored = span.load()
+            factors = span.row_factors.load() if span.row_factors else {}
+            for first in range(span.first, span.last, self.rows):
+                yield self.read(stored, factors, slice(first, min(first + self.rows, span.last)))
+
+    def read(self, stored: FeatureRows, factors: Arrays, run: slice) -> Block:
+        selection = self.selection
+        shape = 1 + len(selection.dense), run.stop - run.start
+        dense = self._dense[: shape[0] * shape[1]].reshape(shape)
+        products.select_dense(stored.dense, selection.dense, selection.centres, run.start, dense)
+        sparse = [
+            self._narrow(block, factors.get(str(index)), run)
+            for index, block in enumerate(stored.sparse if len(selection.addresses) else ())
+        ]
+        by_lane = [rows.lane_factors(self.fit_of_lane) for rows in sparse]
+        return Block(dense, sparse, by_lane, stored, run)
+
+    def _narrow(self, block: Csr, factors: Floats | None, run: slice) -> SparseRows:
+        starts = block.starts[run.start : run.stop + 1]
+        room = int(starts[-1] - starts[0]) + 1
+        kept, slots = np.empty(len(starts), np.int64), np.empty(room, np.uint32)
+        values = (np.ones if block.values is None else np.empty)(room, self.dtype)
+        products.select_sparse(
+            starts, block.columns, block.values, self._slot_of, kept, slots, values
+        )
+        count = kept[-1]
+        return SparseRows(
+            kept, slots[:count], values[:count], None if factors is None else factors[run]
+        )

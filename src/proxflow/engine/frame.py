@@ -1,0 +1,80 @@
+"""A set of coefficient rows, and each fit's map between scaled and stored units on them.
+
+Row 0 is the intercept and row 1 + j is feature j. A fit's margin is
+
+    theta_0 + sum_j theta_j multiplier_j (x_j - mean_j)
+
+so features are centred without touching them, and sparse ones stay sparse.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from proxflow.arrays import Floats, Ints
+from proxflow.engine.blocks import Selection
+from proxflow.engine.training import Training
+from proxflow.kernels.lanes import lane_array
+from proxflow.kernels.steps import to_scaled_units, to_stored_units
+
+
+@dataclass(frozen=True)
+class Frame:
+    """Matrices are (rows, fits)."""
+
+    rows: Ints
+    selection: Selection
+    multiplier: Floats
+    """0 where a fit can learn nothing: a constant column, or an intercept that is switched off."""
+    mean: Floats
+    """Less the rough centre that dense columns lose on reading."""
+    variance: Floats
+    """The mean square of x - mean."""
+    counts: Ints
+    """(rows,) stored values in each."""
+
+    def weights(self, theta: Floats, fit_of_lane: Ints, dtype: Any = None) -> Floats:
+        """What multiplies the blocks of `selection`, padded for the kernels."""
+        out = lane_array(*theta.shape, dtype or theta.dtype)
+        to_stored_units(theta, self.multiplier, self.mean, fit_of_lane, out)
+        return out
+
+    def gradient(self, sums: Floats, fit_of_lane: Ints, total: Floats) -> Floats:
+        """From X' R to the gradient of the mean loss. `total` is each fit's weight."""
+        out = np.empty((len(sums), len(fit_of_lane)), sums.dtype)
+        to_scaled_units(sums, self.multiplier / total, self.mean, fit_of_lane, out)
+        return out
+
+    def centred(self, gram: Floats, fit: int) -> Floats:
+        """(..., size, size) products of stored rows, as products of that fit's centred rows."""
+        mean = self.mean[: gram.shape[-1], fit]
+        half = gram[..., 0, :] - 0.5 * gram[..., :1, 0] * mean
+        cross = half[..., :, None] * mean
+        return np.asarray(gram - cross - cross.swapaxes(-1, -2))
+
+
+def make_frame(training: Training, rows: Ints) -> Frame:
+    """`rows` ascend from 0."""
+    design, scaling = training.design, training.scaling
+    features = rows[1:] - 1
+    dense, sparse = features[features < design.dense], features[features >= design.dense]
+    sparse = sparse - design.dense
+    mean, variance = scaling.mean[features], scaling.variance[features]
+    centres = mean[: len(dense), -1].copy()
+    if not training.intercept:
+        mean, variance, centres = np.zeros_like(mean), variance + mean**2, np.zeros_like(centres)
+    mean[: len(dense)] -= centres[:, None]
+    ones = np.ones((1, design.folds.fits))
+    return Frame(
+        rows=rows,
+        selection=Selection(dense, centres, design.addresses[sparse], design.address_space),
+        multiplier=np.vstack(
+            [ones * training.intercept, scaling.multiplier[features] * (variance > 0)]
+        ),
+        mean=np.vstack([0 * ones, mean]),
+        variance=np.vstack([ones, variance]),
+        counts=np.concatenate(
+            [np.full(1 + len(dense), training.sweep.rows), design.counts[sparse]]
+        ),
+    )

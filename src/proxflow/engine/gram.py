@@ -1,0 +1,111 @@
+"""Least squares on narrow data: one pass for each part's X'X, and no more after that."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from proxflow.arrays import Floats, Ints
+from proxflow.data.machine import this_machine
+from proxflow.engine.blocks import BlockReader, Response, Selection, Span
+from proxflow.engine.frame import Frame, make_frame
+from proxflow.engine.metric import as_correlation
+from proxflow.engine.passes import add_gram
+from proxflow.engine.training import Training
+from proxflow.kernels.lanes import LANES, lane_array
+from proxflow.optim.batch import Point
+from proxflow.optim.curvature import DenseBlock, Metric
+from proxflow.optim.losses import Squared
+
+_WIDEST = 2048
+
+
+@dataclass(frozen=True)
+class _PartGrams:
+    selection: Selection
+    response: Response
+    parts: int
+    most_rows: int
+
+    def __call__(self, spans: Iterable[Span]) -> Floats:
+        """(parts, size + 1, size): X'WX, and y'WX as its last row."""
+        size = self.selection.size
+        out = np.zeros((self.parts, size + 1, size))
+        reader = BlockReader(self.selection, np.zeros(LANES, np.int64), np.float64, self.most_rows)
+        for span in spans:
+            for part, stretch in span.by_part():
+                for block in reader.blocks([stretch]):
+                    rows = self.response.targets(block.stored, block.run)
+                    weight = None if block.stored.weight is None else rows.weight
+                    add_gram(block, weight, 0, out[part, :size])
+                    out[part, size, : len(block.dense)] += block.dense @ (rows.weight * rows.y)
+                    if block.sparse:
+                        by_row, sums = reader.margins[: len(rows.y)], lane_array(size, 1, float)
+                        by_row[:, 0] = rows.weight * rows.y
+                        block.add_sparse_transposed(by_row, sums)
+                        out[part, size] += sums[:, 0]
+        return out
+
+
+@dataclass(frozen=True)
+class GramLoss:
+    """theta' H theta / 2 - linear.theta + constant, with a row of each for every fit."""
+
+    hessian: Floats
+    linear: Floats
+    constant: Floats
+    exact: Metric
+    """With one lane for each fit."""
+    fits: Ints
+
+    def take(self, models: Ints) -> Self:
+        return replace(self, fits=self.fits[models])
+
+    def evaluate(self, theta: Floats) -> Point:
+        pulled = np.empty_like(theta)
+        for fit in np.unique(self.fits):
+            pulled[:, self.fits == fit] = self.hessian[fit] @ theta[:, self.fits == fit]
+        linear, constant = self.linear[self.fits].T, self.constant[self.fits]
+        loss = np.maximum((theta * (pulled / 2 - linear)).sum(axis=0) + constant, 0)
+        size = constant + (theta**2 * self.exact.diagonal[:, self.fits]).sum(axis=0)
+        return Point(theta, loss, pulled - linear, 16 * float(np.finfo(np.float64).eps) * size)
+
+    def metric(self, theta: Floats) -> Metric:
+        return self.exact.take(self.fits, 1)
+
+
+def gram_pays(training: Training) -> bool:
+    design, budget = training.design, training.sweep.executor.budget
+    size, matrices = design.features + 1, len(design.folds.trains) + design.folds.fits
+    return (
+        isinstance(training.loss, Squared)
+        and training.scaling.row_factors is None
+        and size <= min(_WIDEST, max(2 * training.sweep.rows, 256))
+        and 8 * size**2 * matrices
+        <= min(budget.task_bytes, budget.driver_bytes / (2 + budget.slots))
+    )
+
+
+def measure_gram(training: Training) -> GramLoss:
+    """Over all features, with one model for each fit."""
+    sweep, trains = training.sweep, training.design.folds.trains
+    frame = make_frame(training, np.arange(training.design.features + 1))
+    work = _PartGrams(frame.selection, training.response, len(trains), sweep.most_rows)
+    by_part = sweep.run("gram", work, sweep.rows * (50 + 0.03 * frame.selection.size**2))
+    by_fit = np.tensordot(trains / training.total, by_part, (0, 0))
+    hessian = np.stack([_scaled(frame, by_fit[fit, :-1], fit) for fit in range(len(by_fit))])
+    moments = by_fit[:, -1]
+    linear = frame.multiplier.T * (moments - frame.mean.T * moments[:, :1])
+    expected = (frame.multiplier**2 * frame.variance).T
+    correlation, diagonal = as_correlation(
+        hessian.copy(), np.where(expected > 0, 1e-12 * expected, 1), 0
+    )
+    fits = np.arange(len(by_fit))
+    threads = min(sweep.executor.budget.slots, this_machine().cores)
+    block = DenseBlock(frame.selection.size, correlation[:, None], fits, 1e-8, threads)
+    return GramLoss(hessian, linear, training.spread / 2, Metric(diagonal.T.copy(), block), fits)
+
+
+def _scaled(frame: Frame, gram: Floats, fit: int) -> Floats:
+    return frame.centred(gram, fit) * np.outer(frame.multiplier[:, fit], frame.multiplier[:, fit])

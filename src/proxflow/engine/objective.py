@@ -1,0 +1,80 @@
+"""The mean training loss of a batch of models, by passes over the stored rows."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from proxflow.arrays import Floats, Ints
+from proxflow.engine.frame import Frame
+from proxflow.engine.passes import Models
+from proxflow.engine.training import Training
+from proxflow.kernels.lanes import padded
+from proxflow.optim.batch import Point
+from proxflow.optim.losses import LaneSettings, Loss
+
+# Rough nanoseconds for each lane. They only weigh one kind of work against another.
+_PER_ROW, _PER_DENSE_VALUE, _PER_SPARSE_VALUE = 2.0, 0.06, 0.2
+
+
+@dataclass(frozen=True)
+class DataLoss:
+    training: Training
+    frame: Frame
+    loss: Loss
+    outputs: int
+    fits: Ints
+    """(models,) as is `smoothing`."""
+    smoothing: Floats
+
+    def take(self, models: Ints) -> Self:
+        return replace(self, fits=self.fits[models], smoothing=self.smoothing[models])
+
+    @cached_property
+    def fit_of_lane(self) -> Ints:
+        return np.repeat(self.fits, self.outputs)
+
+    @cached_property
+    def nanoseconds(self) -> float:
+        """What a pass costs on one core."""
+        dense, rows = 1 + len(self.frame.selection.dense), self.training.sweep.rows
+        per_lane = rows * (_PER_ROW + dense * _PER_DENSE_VALUE)
+        per_lane += self.frame.counts[dense:].sum() * _PER_SPARSE_VALUE
+        return float(per_lane * (padded(len(self.fit_of_lane)) + 8))
+
+    def models(self, theta: Floats) -> Models:
+        weights = self.frame.weights(theta, self.fit_of_lane)
+        lanes, width = len(self.fit_of_lane), weights.shape[1]
+        fit_of_lane = np.zeros(width, np.int64)
+        table = np.zeros((len(self.training.table), width), theta.dtype)
+        smoothing = np.ones((1, width), theta.dtype)
+        fit_of_lane[:lanes], table[:, :lanes] = (
+            self.fit_of_lane,
+            self.training.table[:, self.fit_of_lane],
+        )
+        smoothing[0, :lanes] = np.repeat(self.smoothing, self.outputs)
+        return Models(
+            self.frame.selection, weights, fit_of_lane, self.loss,
+            LaneSettings(table, smoothing, self.outputs),
+            self.training.response, self.training.sweep.most_rows,
+        )  # fmt: skip
+
+    def evaluate(self, theta: Floats) -> Point:
+        training, fits = self.training, self.fits
+        sums = training.sweep.run("gradient", self.models(theta).gradient, self.nanoseconds)
+        by_stratum = sums.by_stratum[:, : theta.shape[1] : self.outputs]
+        table = training.table[:, fits]
+        loss = (np.where(table > 0, by_stratum, 0) * table).sum(axis=0) / training.total[fits]
+        gradient = self.frame.gradient(sums.by_feature, self.fit_of_lane, training.total)
+        size = np.abs(loss) + np.sqrt(np.abs(loss - training.floor[fits]) * training.spread[fits])
+        return Point(theta, loss, gradient, 4 * float(np.finfo(theta.dtype).eps) * size)
+
+    def largest_margins(self, theta: Floats) -> Floats:
+        """(models,) over training rows. A shift of all classes alike does not count."""
+        if self.outputs > 1:
+            by_class = theta.reshape(len(theta), -1, self.outputs)
+            theta = (by_class - by_class.mean(axis=2, keepdims=True)).reshape(theta.shape)
+        work = self.models(theta).largest_margins
+        largest = self.training.sweep.run("margins", work, self.nanoseconds, merge=np.maximum)
+        return np.asarray(largest[: theta.shape[1]].reshape(-1, self.outputs).max(axis=1))

@@ -1,0 +1,84 @@
+"""When a model is done.
+
+The decrement d, the squared distance of -gradient from the penalty's subdifferential in the
+inverse metric, is twice the gap to the optimum if the metric is exact. In general the gap is
+k d for an unknown k. Every earlier point j shows that k >= (F_j - F_now) / d_j, so k is taken as
+a multiple of the largest such ratio. Neither side depends on the units of x or y.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from proxflow.arrays import Floats, Ints, Mask
+
+_SAFETY = 8.0
+_UNSEEN_RATIO = 30.0
+"""Stands in for k, divided by the steps taken, while there are too few to show it."""
+_MEMORY = 200
+_EXACT = 1e-22
+_VANISHED = 1e-9
+
+
+@dataclass(frozen=True)
+class Stopping:
+    tolerance: Floats
+    """(models,) on the objective, relative."""
+    max_passes: int
+    floor: Floats
+    """(models,) the loss of a perfect fit."""
+    spread: Floats
+    """(models,) how far above `floor` a model without features lies."""
+    hopeless: float = -np.inf
+    """An objective below this shows that there is no optimum to go on to."""
+
+    def size(self, total: Floats, models: Ints) -> Floats:
+        """What `tolerance` is relative to: the objective, unless that passes through zero."""
+        excess = total - self.floor[models]
+        size: Floats = np.clip(np.abs(total), 1e-2 * excess, excess)
+        return np.maximum(size, np.maximum(_VANISHED * self.spread[models], 1e-300))
+
+
+class Monitor:
+    def __init__(self, stopping: Stopping) -> None:
+        count = len(stopping.tolerance)
+        self.stopping = stopping
+        self.running = np.ones(count, np.bool_)
+        self.converged = np.zeros(count, np.bool_)
+        self.total = np.zeros(count)
+        self.optimality = np.zeros(count)
+        self.history: list[Floats] = []
+        self._decrements: list[Floats] = []
+
+    @property
+    def passes(self) -> int:
+        return len(self.history)
+
+    def observe(self, batch: Ints, total: Floats, decrement: Floats, noise: Floats) -> Mask:
+        """Take in the present points of the models `batch`. Returns which of them stop here."""
+        was_running, steps = self.running[batch], self.passes
+        for log, values in ((self.history, total), (self._decrements, decrement)):
+            log.append(np.full(len(self.running), np.nan))
+            log[-1][batch[was_running]] = values[was_running]
+        relative = np.maximum(decrement, 0) / self.stopping.size(total, batch)
+        met = relative <= _EXACT
+        if steps:
+            ratio = np.maximum(self._largest_ratio(batch, total + noise), _UNSEEN_RATIO / steps**2)
+            met |= _SAFETY * np.maximum(ratio, 0.5) * relative <= self.stopping.tolerance[batch]
+        hopeless = total < self.stopping.hopeless
+        met &= ~hopeless
+        stops: Mask = was_running & (met | hopeless | (steps >= self.stopping.max_passes))
+        stopped = batch[stops]
+        self.running[stopped], self.converged[stopped] = False, met[stops]
+        self.total[stopped], self.optimality[stopped] = total[stops], np.sqrt(relative[stops])
+        return stops
+
+    def _largest_ratio(self, batch: Ints, total: Floats) -> Floats:
+        recent = slice(self.passes // 3, None, 1 + self.passes // _MEMORY)
+        gained = np.array(self.history[recent])[:, batch] - total
+        decrements = np.array(self._decrements[recent])[:, batch]
+        known = decrements > 0
+        ratio: Floats = np.divide(gained, decrements, np.zeros_like(gained), where=known).max(
+            axis=0
+        )
+        return ratio

@@ -1,0 +1,79 @@
+"""FISTA, tuned: a measured metric, a step from successive gradients, and restarts.
+
+One pass gives the loss and gradient at the extrapolated point. If the objective rose there, the
+model stays where it was, whose gradient is known, so no other model waits for its line search.
+"""
+
+import numpy as np
+
+from proxflow.arrays import Floats, Ints
+from proxflow.kernels.steps import extrapolate, step_products
+from proxflow.optim.batch import Point, sum_by_model, take_models
+from proxflow.optim.curvature import Metric
+from proxflow.optim.driver import Request
+from proxflow.optim.penalties import Penalty
+
+_RELAXATION = 0.8
+"""The least share of its Lipschitz estimate that a model keeps from one step to the next."""
+_FAST_PROGRESS = 0.1
+"""Where a plain step cuts the decrement to this share, momentum would only overshoot."""
+_LIPSCHITZ_RANGE = (0.05, 1e30)
+
+
+def next_momentum(t: Floats) -> tuple[Floats, Floats]:
+    """Beck and Teboulle's next t, and the weight of the extrapolation that goes with it."""
+    following = (1 + np.sqrt(1 + 4 * t**2)) / 2
+    return following, (t - 1) / following
+
+
+class TunedFista:
+    def __init__(self, start: Point, penalty: Penalty, metric: Metric) -> None:
+        count = len(start.loss)
+        self.point, self.penalty, self.metric = start, penalty, metric
+        self.total: Floats = start.loss + penalty.value(start.theta)
+        self._stepped = start.theta
+        self._lipschitz: Floats = np.ones(count)
+        self._t: Floats = np.ones(count)
+        self._momentum: Floats = np.zeros(count)
+        self._decrement: Floats = np.zeros(count)
+        self._rejected = np.zeros(count, np.bool_)
+
+    def ask(self) -> Request:
+        point, outputs = self.point, self.point.outputs
+        stepped = self.metric.step(point, self._lipschitz, self.penalty)
+        residual = self.penalty.residual(point.theta, point.gradient)
+        along_step, along_momentum = step_products(point.theta, stepped, self._stepped, residual)
+        decrement = sum_by_model(along_step, outputs) * np.maximum(self._lipschitz, 1)
+        uphill = sum_by_model(along_momentum, outputs) < 0
+        restart = uphill | self._rejected | (decrement < _FAST_PROGRESS * self._decrement)
+        self._t, self._momentum = next_momentum(np.where(restart, 1.0, self._t))
+        momentum = np.repeat(self._momentum, outputs).astype(stepped.dtype)
+        ahead = extrapolate(stepped, self._stepped, momentum)
+        self._stepped, self._decrement = stepped, decrement
+        return Request(self.penalty.box.clip(ahead) if self.penalty.box else ahead, decrement)
+
+    def tell(self, result: Point) -> None:
+        total = result.loss + self.penalty.value(result.theta)
+        rejected = ~(total <= self.total + self.point.noise)
+        observed = self.metric.observed_lipschitz(self.point, result)
+        least = np.where(rejected, np.where(self._momentum > 0, 1.0, 2.0), _RELAXATION)
+        # A wild step sees curvature far from here, so one pass may only raise the estimate so much.
+        estimate = np.clip(observed, least * self._lipschitz, 30 * self._lipschitz)
+        self._lipschitz = np.clip(estimate, *_LIPSCHITZ_RANGE)
+        self.point = result.unless(rejected, self.point)
+        self.total = np.where(rejected, self.total, total)
+        self._rejected = rejected
+
+    def keep(self, models: Ints) -> None:
+        outputs = self.point.outputs
+        self.point, self.penalty = self.point.take(models), self.penalty.take(models)
+        self.metric = self.metric.take(models, outputs)
+        self._stepped = take_models(self._stepped, models, outputs)
+        self.total, self._lipschitz = self.total[models], self._lipschitz[models]
+        self._t, self._momentum = self._t[models], self._momentum[models]
+        self._decrement, self._rejected = self._decrement[models], self._rejected[models]
+
+    def use(self, metric: Metric) -> None:
+        self.metric = metric
+        if metric.is_dense:
+            self._lipschitz = np.where(self._rejected, self._lipschitz, 1.0)

@@ -1,0 +1,62 @@
+"""Read a validation curve: which lambda to choose, and whether the path has gone far enough."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from proxflow.arrays import Floats, Mask
+
+_STEPS_PAST_BEST = 4
+_RISE = 1e-3
+_FLAT_STEPS = 6
+_FLAT = 5e-4
+
+
+@dataclass(frozen=True)
+class Curve:
+    """A metric along the path, largest lambda first. NaN where no fold defines it."""
+
+    mean: Floats
+    error: Floats
+
+
+def summarize(by_fold: Floats) -> Curve:
+    """From (lambdas, folds): the mean over the folds where it is defined, and its standard error."""
+    known = ~np.isnan(by_fold)
+    count = known.sum(axis=1)
+    with np.errstate(all="ignore"):
+        mean = np.where(known, by_fold, 0).sum(axis=1) / count
+        squares = np.where(known, by_fold - mean[:, None], 0) ** 2
+        error = np.sqrt(squares.sum(axis=1) / (count * np.maximum(count - 1, 1)))
+    return Curve(mean, error)
+
+
+def choose(
+    curve: Curve, higher_is_better: bool, rule: Literal["best", "1se"], allowed: Mask
+) -> int:
+    """The best allowed lambda, or the largest within one standard error of it. Ties go to the largest."""
+    cost = np.where(
+        allowed & ~np.isnan(curve.mean), -curve.mean if higher_is_better else curve.mean, np.inf
+    )
+    best = int(np.argmin(cost))
+    if not np.isfinite(cost[best]):
+        return int(np.argmax(allowed))
+    return best if rule == "best" else int(np.argmax(cost <= cost[best] + curve.error[best]))
+
+
+def has_turned(losses: Floats, floor: float, awake: bool) -> bool:
+    """Whether the validation loss (lambdas, folds) has clearly risen or gone flat.
+
+    A curve can be flat while columns in small units have yet to enter; then it is not `awake`.
+    """
+    curve = summarize(losses - floor).mean
+    best = int(np.nanargmin(curve))
+    if len(curve) - 1 - best >= _STEPS_PAST_BEST:
+        rise = summarize(losses[-1:] - losses[best])
+        if not rise.mean[0] <= max(2 * np.nan_to_num(rise.error[0]), _RISE * curve[best]):
+            return True
+    if len(curve) <= _FLAT_STEPS or not awake:
+        return False
+    gain = curve[:-_FLAT_STEPS].min() - curve[best]
+    return bool(gain <= _FLAT * max(curve[best], 1e-3 * curve[0]))

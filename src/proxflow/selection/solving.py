@@ -1,0 +1,99 @@
+"""Bring goals to their accuracy, by the route that their loss and penalty call for."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from proxflow.optim.losses import Hinge
+from proxflow.selection.descent import Batch, Effort, Goal
+from proxflow.selection.fits import Fit, support
+from proxflow.selection.hinge import fit_hinges
+from proxflow.selection.problem import SOLVER_ARRAYS, Problem
+from proxflow.selection.working_set import candidate_rows, fit_goals
+
+_PATH_TOLERANCE, _CHEAP_TOLERANCE, _HINGE_GAP = 1e-5, 1e-9, 1e-3
+_POLISH_TOLERANCE, _DIGITS_TOLERANCE = 1e-8, 1e-19
+_SINGLE_TOLERANCE = 1e-7
+"""The least that float32 is trusted with."""
+_NEWTON_FEATURES = 400
+_PROBE_PASSES = 60
+_PROBE_TOLERANCE = 1e-3
+
+
+def path_tolerance(problem: Problem) -> float:
+    if problem.solver.tolerance != "auto":
+        return problem.solver.tolerance
+    if isinstance(problem.loss, Hinge):
+        return _HINGE_GAP
+    cheap = (problem.is_small or problem.gram) and problem.design.features < _NEWTON_FEATURES
+    return _CHEAP_TOLERANCE if cheap and problem.solver.method == "auto" else _PATH_TOLERANCE
+
+
+def reach(problem: Problem, goals: Sequence[Goal], method: str | None = None) -> list[Fit]:
+    exact = min(goal.tolerance for goal in goals) < _SINGLE_TOLERANCE
+    unpenalized = not any(goal.penalty for goal in goals)
+    dtype = np.float64 if exact or unpenalized else problem.dtype
+    effort = Effort(dtype, problem.solver.max_passes, method or problem.solver.method)
+    if isinstance(problem.loss, Hinge):
+        return fit_hinges(problem, goals, effort)
+    if unpenalized and problem.loss.can_diverge:
+        return _fit_or_diverge(problem, goals, effort)
+    return fit_goals(problem, goals, effort)
+
+
+def polish(problem: Problem, goal: Goal) -> Fit:
+    """In float64, from the rows themselves. Without a penalty, to the last digits."""
+    if goal.state.unbounded or isinstance(problem.loss, Hinge):
+        return goal.state
+    narrow = len(goal.state.rows) < _NEWTON_FEATURES and problem.outputs == 1
+    to_digits = narrow and (problem.is_small or not goal.penalty)
+    tolerance = min(goal.tolerance, _DIGITS_TOLERANCE if to_digits else _POLISH_TOLERANCE)
+    fresh = replace(goal.state, history=goal.state.history[:0])
+    effort = Effort(np.float64, problem.solver.max_passes, polishing=True)
+    return fit_goals(problem, [replace(goal, tolerance=tolerance, state=fresh)], effort)[0]
+
+
+def _fit_or_diverge(problem: Problem, goals: Sequence[Goal], effort: Effort) -> list[Fit]:
+    """With no optimum the gradient vanishes all the same, but the margins never settle.
+
+    So converged fits are pushed a thousand times further, and watched.
+    """
+    if problem.task.classes:
+        # No row can be on the wrong side at so small a loss.
+        effort = replace(effort, hopeless=0.01 / problem.sweep.rows)
+    narrow = len(candidate_rows(problem, goals)) <= _NEWTON_FEATURES
+    if narrow and effort.method == "auto":
+        goals = [replace(goal, tolerance=min(goal.tolerance, _POLISH_TOLERANCE)) for goal in goals]
+    fits = fit_goals(problem, goals, effort)
+    settled = [at for at, fit in enumerate(fits) if fit.converged and len(fit.rows)]
+    if not settled:
+        return fits
+    further = [
+        replace(
+            goals[at],
+            tolerance=goals[at].tolerance * _PROBE_TOLERANCE,
+            state=replace(fits[at], history=fits[at].history[:0]),
+        )
+        for at in settled
+    ]
+    probes = fit_goals(problem, further, replace(effort, max_passes=_PROBE_PASSES, method="auto"))
+    for at, probe, moved in zip(settled, probes, _moves(problem, further, probes), strict=True):
+        if moved > 1 or probe.unbounded:
+            fits[at] = replace(fits[at], converged=False, unbounded=True)
+    return fits
+
+
+def _moves(problem: Problem, goals: Sequence[Goal], ends: Sequence[Fit]) -> list[float]:
+    """How far the margin of any training row has moved."""
+    frame = problem.frame(
+        support([*(goal.state for goal in goals), *ends], problem.design.features)
+    )
+    moves: list[float] = []
+    for pairs in problem.batches(
+        list(zip(goals, ends, strict=True)), len(frame.rows), 8, SOLVER_ARRAYS
+    ):
+        batch = Batch(problem, frame, [goal for goal, _ in pairs], np.float64)
+        change = batch.theta([end for _, end in pairs]) - batch.theta()
+        moves += problem.data_loss(frame, batch.fits).largest_margins(change).tolist()
+    return moves

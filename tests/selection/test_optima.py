@@ -1,0 +1,95 @@
+"""Every loss with every penalty, against an interior-point solver."""
+
+import numpy as np
+import pytest
+from fitting import cross_validate, make_problem, optimum, sample
+
+from proxflow.engine import metric
+from proxflow.selection import Problem, problem, working_set
+
+LOSSES = ["squared", "logistic", "multinomial", "hinge", "squared_hinge", "poisson"]
+PENALTIES = ["lasso", "ridge", "elastic_net", "group_lasso", "none"]
+GRID = {"count": 4, "min_ratio": 0.02}
+
+
+@pytest.fixture(params=["small", "large"])
+def route(request, monkeypatch):
+    """`large` sends small data the way of large: float32, working sets, a diagonal metric."""
+    if request.param == "large":
+        monkeypatch.setattr(Problem, "is_small", False)
+        monkeypatch.setattr(problem, "gram_pays", lambda training: False)
+        monkeypatch.setattr(metric, "_block_size", lambda *_: 0)
+        monkeypatch.setattr(working_set, "_TOO_FEW_TO_SIFT", 2)
+    return request.param
+
+
+def assert_optimal(prepared, **model):
+    posed = make_problem(prepared, **model)
+    _, outcome = cross_validate(posed)
+    scores, hinge = outcome.scores, model["loss"] == "hinge"
+    assert scores.converged.all()
+    assert outcome.final.converged
+    for step, fit in {(len(scores.lambdas) // 2, 0), (-1, 1)}:
+        best = optimum(prepared, posed.model, fit, scores.lambdas[step])
+        assert scores.objective[step, fit] == pytest.approx(best, rel=1e-3 if hinge else 1e-5)
+    best = optimum(prepared, posed.model, -1, scores.lambdas[outcome.chosen])
+    assert outcome.final.objective == pytest.approx(best, rel=1e-3 if hinge else 1e-7)
+    return outcome
+
+
+@pytest.mark.parametrize("kind", ["dense", "sparse"])
+@pytest.mark.parametrize(
+    ("loss", "penalty"), [(a, b) for a in LOSSES for b in PENALTIES if (a, b) != ("hinge", "none")]
+)
+def test_objectives_are_optimal(loss, penalty, kind, route):
+    grid = {"count": 4, "min_ratio": 1e-5} if penalty == "ridge" else GRID
+    prepared = sample(loss, kind, rows=600 if (penalty, kind) == ("none", "sparse") else 150)
+    assert_optimal(prepared, loss=loss, penalty=penalty, lambdas=grid)
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize("penalty", ["elastic_net", "group_lasso"])
+def test_weights_offsets_factors_and_bounds(loss, penalty, route):
+    options = {
+        "penalty_factors": {"x1": 0, "x2": 3},
+        "bounds": {"x0": (None, 20.0), "x3": (0, None), "x4": (-1e-4, 1e-4)},
+        "class_weight": "none" if loss in ("squared", "poisson") else "balanced",
+    }
+    prepared = sample(loss, "dense", weighted=True, offset=True)
+    outcome = assert_optimal(prepared, loss=loss, penalty=penalty, lambdas=GRID, **options)
+    weights = outcome.final.weights
+    assert weights[0].max() <= 20 + 1e-5
+    assert weights[3].min() >= 0
+    assert np.abs(weights[4]).max() <= 1.000001e-4
+
+
+@pytest.mark.parametrize("loss", ["squared", "logistic", "hinge"])
+def test_bounds_on_groups_of_dummies(loss, route):
+    bounds = {"city": (-0.1, 0.2), "shop": (0, None)}
+    assert_optimal(
+        sample(loss, "sparse"), loss=loss, penalty="group_lasso", lambdas=GRID, bounds=bounds
+    )
+
+
+@pytest.mark.parametrize("loss", ["squared", "logistic"])
+def test_bounds_that_exclude_zero(loss, route):
+    assert_optimal(sample(loss, "dense"), loss=loss, lambdas=GRID, bounds={"x2": (0.3, 0.4)})
+
+
+@pytest.mark.parametrize("kind", ["dense", "sparse"])
+@pytest.mark.parametrize("loss", LOSSES)
+def test_no_intercept(loss, kind, route):
+    outcome = assert_optimal(sample(loss, kind), loss=loss, lambdas=[0.1, 0.01], intercept=False)
+    assert not outcome.final.intercept.any()
+
+
+@pytest.mark.parametrize("loss", ["squared", "logistic", "multinomial", "squared_hinge"])
+@pytest.mark.parametrize("step", ["fixed", "backtracking"])
+@pytest.mark.parametrize(
+    ("method", "penalty"), [("fista", "lasso"), ("ista", "group_lasso"), ("gd", "ridge")]
+)
+def test_textbook_methods(loss, step, method, penalty):
+    solver = {"method": method, "step": step}
+    assert_optimal(
+        sample(loss, "dense"), loss=loss, penalty=penalty, lambdas=[0.1, 0.03], solver=solver
+    )
