@@ -170,7 +170,7 @@ def test_nothing_is_learned_from_holdout_rows(features):
 def test_chunks_and_budget_do_not_matter():
     tight = ThreadExecutor(2)
     tight.budget = Budget(slots=2, task_bytes=4000, driver_bytes=10**6)
-    options = {"degree": 2, "max_levels": 10, "scaling": "minmax"}
+    options = {"degree": 2, "max_levels": 10, "hash_bits": 10, "scaling": "minmax"}
     whole = prepare(make_table(**mixed_columns()), **options)
     cut = prepare(make_table(**mixed_columns(), chunk=31), executor=tight, **options)
     assert len(cut.design.chunks) > 4

@@ -15,7 +15,7 @@ def sample_of(rows: Ints, earlier: int, total: int, columns: int) -> Ints:
     size = np.clip(_SAMPLE_CELLS // max(columns, 1), _MIN_SAMPLE_ROWS, _MAX_SAMPLE_ROWS)
     one_stratum = np.zeros(len(rows), np.int32)
     ranks = ranks_within(one_stratum, np.array([earlier]), np.array([total]), random_keys(0, 1))
-    return rows[ranks < size]
+    return rows[np.flatnonzero(ranks < size)]
 
 
 def bin_edges(sample: Floats, weight: Floats, bins: int) -> Floats:

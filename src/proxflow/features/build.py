@@ -8,20 +8,22 @@ from proxflow.arrays import Ints
 from proxflow.config.settings import FeatureConfig
 from proxflow.data.chunks import Chunk, Sink
 from proxflow.data.design import Design, FeatureRows
-from proxflow.data.executor import Executor
+from proxflow.data.executor import Budget, Executor
 from proxflow.data.records import pack
 from proxflow.data.table import Coded, Labels, Rows, Schema, Table, label_indices
 from proxflow.errors import ProxflowError
-from proxflow.features.encode import encode, level_addresses, slices
+from proxflow.features.encode import Encoded, encode, level_addresses
 from proxflow.features.featurizer import Featurizer
 from proxflow.features.levels import occurring
 from proxflow.features.origins import origins
 from proxflow.features.polynomial import MAX_TERMS, term_count
+from proxflow.features.room import require_room
 from proxflow.features.survey import learn
 from proxflow.progress import progress
 from proxflow.split import Split, SplitChunk
 
 MAX_ADDRESSES = 2**31 - 1
+_BYTES_PER_ADDRESS = 8 + 4 + 1
 
 
 def featurize(
@@ -31,19 +33,17 @@ def featurize(
     _check_degree(table.schema, features.degree)
     featurizer = learn(table, split, features, executor)
     layout = featurizer.layout
-    _check_space(layout.size)
+    _check_space(layout.size, executor.budget)
 
-    encoder = _Encoder(
-        featurizer, table.labels, len(split.folds.trains), executor.budget.task_bytes, sink
-    )
-    pieces = [piece for piece in split.beside(table) if split.chunk_rows[piece.index]]
+    parts, budget = len(split.folds.trains), executor.budget.task_bytes
+    encoder = _Encoder(featurizer, table.labels, parts, budget, sink)
     chunks: list[Chunk] = []
     counts = np.zeros(layout.size, np.int64)
     # Counted back from the last column, so that the first one wins and untouched pages stay free.
     claims = np.zeros(layout.size, np.int32)
     columns = len(featurizer.categories)
     with progress("featurize", total=int(split.chunk_rows.sum()), unit="rows") as advance:
-        for result in executor.map("featurize", pieces, encoder):
+        for result in executor.map("featurize", split.cross_validated(table), encoder):
             for stored in result.stored:
                 chunks.append(stored.chunk)
                 counts[stored.addresses] += stored.counts
@@ -96,8 +96,8 @@ class _Encoder:
         rows, part = piece.load()
         order = np.argsort(part, kind="stable")[np.count_nonzero(part < 0) :]
         stored = [
-            self._store(f"rows-{piece.index:06}-{k}", self._features(rows, chosen, part[chosen]))
-            for k, chosen in enumerate(slices(self.featurizer, rows, order, self.budget))
+            self._store(f"rows-{piece.index:06}-{k}", self._with_targets(encoded, rows, part))
+            for k, encoded in enumerate(encode(self.featurizer, rows, order, self.budget))
         ]
         hashed = {
             j: level_addresses(self.featurizer, j, column)[occurring(column, order)[0]]
@@ -106,15 +106,15 @@ class _Encoder:
         }
         return _Result(stored, hashed)
 
-    def _features(self, rows: Rows, order: Ints, part: Ints) -> FeatureRows:
-        encoded, target = encode(self.featurizer, rows, order), rows.target
+    def _with_targets(self, encoded: Encoded, rows: Rows, part: Ints) -> FeatureRows:
+        order, target = encoded.order, rows.target
         assert target is not None
         return FeatureRows(
-            part_starts=np.searchsorted(part, np.arange(self.parts + 1)),
+            part_starts=np.searchsorted(part[order], np.arange(self.parts + 1)),
             dense=encoded.dense,
             sparse=encoded.sparse,
             y=None if isinstance(target, Coded) else target[order],
-            label=self.labels and label_indices(target, self.labels)[order],
+            label=label_indices(target, self.labels)[order] if self.labels else None,
             weight=None if rows.weight is None else rows.weight[order],
             offset=None if rows.offset is None else rows.offset[order],
         )
@@ -135,12 +135,13 @@ def _check_degree(schema: Schema, degree: int) -> None:
         )
 
 
-def _check_space(size: int) -> None:
+def _check_space(size: int, budget: Budget) -> None:
     if size > MAX_ADDRESSES:
         raise ProxflowError(
             f"features.hash_bits: the sparse features need {size:,} columns, and the limit is "
             f"{MAX_ADDRESSES:,}.\nLower it, or use fewer text columns."
         )
+    require_room(budget, _BYTES_PER_ADDRESS * size, f"counting {size:,} sparse columns")
 
 
 def _check_width(features: int) -> None:

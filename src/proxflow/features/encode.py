@@ -1,5 +1,6 @@
 """Rows to features. Training and prediction both come through here."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,6 +19,8 @@ _UNSEEN = -2
 
 @dataclass(frozen=True)
 class Encoded:
+    order: Ints
+    """Which rows these are."""
     dense: Floats
     """(dense columns, rows)"""
     sparse: tuple[Csr, ...]
@@ -26,38 +29,16 @@ class Encoded:
     """For each categorical column, the rows whose level is not in its list."""
 
 
-def encode(featurizer: Featurizer, rows: Rows, order: Ints) -> Encoded:
-    """The features of rows `order`."""
-    layout = featurizer.layout
-    in_place = len(order) == rows.count and bool((order[1:] > order[:-1]).all())
-    numeric = rows.numeric if in_place else rows.numeric.take(order, axis=1)
-    dense = _polynomial(featurizer.numbers, numeric)
-    levels = [
-        level_addresses(featurizer, j, column)[column.codes[order]]
-        for j, column in enumerate(rows.categorical)
-    ]
-    sparse = []
-    if layout.of_kind("indicators"):
-        sparse.append(_indicators(np.vstack([*_number_addresses(featurizer, numeric), *levels])))
-    for block, documents in zip(layout.of_kind("text"), rows.text, strict=True):
-        sparse.append(_words(featurizer, block, documents, order))
-    if featurizer.libsvm_width and rows.sparse is not None:
-        block_rows = rows.sparse if in_place else take_rows(rows.sparse, order)
-        promoted, rest = _libsvm(featurizer, block_rows)
-        dense = np.vstack([dense, promoted]) if len(dense) else promoted
-        sparse.append(rest)
-    unseen = np.array([np.count_nonzero(column == _UNSEEN) for column in levels], np.int64)
-    return Encoded(dense, tuple(sparse), unseen)
-
-
-def slices(featurizer: Featurizer, rows: Rows, order: Ints, budget: int) -> list[Ints]:
-    """Cut `order` so that encoding a slice fits the budget, however much wider features are."""
-    numbers = featurizer.numbers
-    indicators = len(numbers.flagged) + np.count_nonzero(numbers.bins) + len(rows.categorical)
-    row_bytes = 8 * featurizer.dense + 16 * int(indicators)
-    text_bytes = 4 * featurizer.ngrams * sum(len(documents.data) for documents in rows.text)
-    count = (row_bytes * len(order) + text_bytes) // (budget // 2) + 1
-    return np.array_split(order, max(min(count, len(order)), 1))
+def encode(featurizer: Featurizer, rows: Rows, order: Ints, budget: int) -> Iterator[Encoded]:
+    """The features of rows `order`, in slices that fit `budget` bytes however wide they are."""
+    lookups = [level_addresses(featurizer, j, column) for j, column in enumerate(rows.categorical)]
+    count = _encoded_bytes(featurizer, rows) * len(order) // max(rows.count * budget, 1) + 1
+    for chosen in np.array_split(order, max(min(count, len(order)), 1)):
+        levels = [
+            lookup[column.codes[chosen]]
+            for lookup, column in zip(lookups, rows.categorical, strict=True)
+        ]
+        yield _encode(featurizer, rows, chosen, levels)
 
 
 def level_addresses(featurizer: Featurizer, j: int, column: Coded) -> Ints:
@@ -73,6 +54,34 @@ def level_addresses(featurizer: Featurizer, j: int, column: Coded) -> Ints:
         if featurizer.drop_first:
             found[index == 0] = _NOTHING
     return np.append(found, layout.dummy_starts[j + 1] - 1).astype(np.int32)
+
+
+def _encoded_bytes(featurizer: Featurizer, rows: Rows) -> int:
+    """An upper estimate, with working copies."""
+    numbers = featurizer.numbers
+    indicators = len(numbers.flagged) + np.count_nonzero(numbers.bins) + len(rows.categorical)
+    text = featurizer.ngrams * sum(len(documents.data) for documents in rows.text)
+    entries = 0 if rows.sparse is None else len(rows.sparse.columns)
+    return rows.count * (16 * featurizer.dense + 32 * int(indicators)) + 8 * text + 32 * entries
+
+
+def _encode(featurizer: Featurizer, rows: Rows, order: Ints, levels: list[Ints]) -> Encoded:
+    layout = featurizer.layout
+    in_place = len(order) == rows.count and bool((order[1:] > order[:-1]).all())
+    numeric = rows.numeric if in_place else rows.numeric.take(order, axis=1)
+    dense = _polynomial(featurizer.numbers, numeric)
+    sparse = []
+    if layout.of_kind("indicators"):
+        sparse.append(_indicators(np.vstack([*_number_addresses(featurizer, numeric), *levels])))
+    for block, documents in zip(layout.of_kind("text"), rows.text, strict=True):
+        sparse.append(_words(featurizer, block, documents, order))
+    if featurizer.libsvm_width and rows.sparse is not None:
+        entries = rows.sparse if in_place else take_rows(rows.sparse, order)
+        promoted, rest = _libsvm(featurizer, entries)
+        dense = np.vstack([dense, promoted]) if len(dense) else promoted
+        sparse.append(rest)
+    unseen = np.array([np.count_nonzero(column == _UNSEEN) for column in levels], np.int64)
+    return Encoded(order, dense, tuple(sparse), unseen)
 
 
 def _polynomial(numbers: Numbers, numeric: Floats) -> Floats:

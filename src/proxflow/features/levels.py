@@ -38,7 +38,7 @@ def distinct(pieces: Sequence[Strings]) -> tuple[Strings, Ints]:
     _, offsets, data = coded.dictionary.buffers()
     offsets = np.frombuffer(offsets, np.int64, len(coded.dictionary) + 1)
     strings = Strings(np.frombuffer(data, np.uint8, offsets[-1]), offsets)
-    return strings, np.from_dlpack(coded.indices)
+    return strings, np.from_dlpack(coded.indices).view(np.int32)
 
 
 def hashed_columns(levels: Strings, salt: int, bits: int) -> Ints:

@@ -24,7 +24,7 @@ def feature_names(
     is_dense = wanted < design.dense
     addresses = design.addresses[wanted[~is_dense] - design.dense]
     dense = _dense_names(featurizer, table.schema, wanted[is_dense])
-    sparse = _sparse_names(featurizer, table, np.unique(addresses), executor)
+    sparse = _sparse_names(featurizer, table, np.sort(addresses), executor)
     in_order = map(sparse.__getitem__, addresses.tolist())
     return [dense[j] if j < design.dense else next(in_order) for j in wanted.tolist()]
 

@@ -41,7 +41,7 @@ def origins(featurizer: Featurizer, schema: Schema, addresses: Ints, hashed_from
     indices = featurizer.promoted
     for block in layout.of_kind("libsvm"):
         inside = block.holds(addresses)
-        indices = np.union1d(indices, addresses[inside] - block.start)
+        indices = np.sort(np.append(indices, addresses[inside] - block.start))
         sparse[inside] = len(named) + indices.searchsorted(addresses[inside] - block.start)
 
     products = terms(first_level, numbers.lowest_degree, numbers.degree)

@@ -1,6 +1,5 @@
 """Products of numeric columns, by rising degree and then in dictionary order."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import combinations_with_replacement
 from math import comb
@@ -23,7 +22,7 @@ def terms(columns: int, lowest: int, degree: int) -> Iterator[tuple[int, ...]]:
 
 
 def term_name(factors: tuple[int, ...], names: Sequence[str]) -> str:
-    powers = Counter(factors).items()
+    powers = {j: factors.count(j) for j in factors}.items()
     return "*".join(names[j] if power == 1 else f"{names[j]}^{power}" for j, power in powers)
 
 

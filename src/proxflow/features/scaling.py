@@ -23,6 +23,7 @@ from proxflow.features.moments import (
     no_moments,
     spread_of,
 )
+from proxflow.features.room import require_room
 from proxflow.features.sparse import or_empty
 from proxflow.features.sweeps import Sweeper
 from proxflow.features.tfidf import FactorWriter, plain_idf, smooth_idf
@@ -32,14 +33,15 @@ from proxflow.kernels.moments import add_dense_moments
 def scale(
     featurizer: Featurizer, design: Design, features: FeatureConfig, sink: Sink, executor: Executor
 ) -> Scaling:
-    _check_memory(design, executor)
+    shape = design.features, design.folds.fits
+    purpose = f"scaling {shape[0]:,} features for {shape[1]} fits"
+    require_room(executor.budget, 3 * 8 * shape[0] * shape[1], purpose)
     classes = len(design.labels.names) if design.labels else 0
     work = partial(_sum_parts, len(design.folds.trains), design.dense, classes)
     sums = executor.reduce("scale", design.chunks, work, _PartSums.merge)
     totals = PartTotals(sums.rows, sums.weight, sums.class_weight if classes else None)
     sweeper = Sweeper(design, totals, sums.weighted, executor)
 
-    shape = design.features, design.folds.fits
     scaling = Scaling(np.ones(shape), np.empty(shape), np.empty(shape), None, None, totals)
     if featurizer.texts and features.text_weighting == "tfidf":
         scaling = _with_idf(scaling, featurizer, features, sweeper, sink)
@@ -150,17 +152,6 @@ def _enter(
     # idf / width(idf * x) is 1 / width(x), unless the IDF is 0.
     np.divide(1, width, out=idf, where=(variance > 0) & (idf > 0))
     scaling.multiplier[places[:count]] = idf
-
-
-def _check_memory(design: Design, executor: Executor) -> None:
-    needed = 3 * 8 * design.features * design.folds.fits
-    if needed > executor.budget.driver_bytes:
-        raise ProxflowError(
-            f"cluster.memory: scaling {design.features:,} features for {design.folds.fits} fits "
-            f"needs {needed / 1e6:,.0f} MB, and the budget leaves "
-            f"{executor.budget.driver_bytes / 1e6:,.0f} MB for it.\n"
-            "Raise it, or lower features.hash_bits or cv.folds."
-        )
 
 
 def _check_finite(scaling: Scaling, design: Design) -> None:

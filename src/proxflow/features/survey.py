@@ -25,7 +25,7 @@ from proxflow.split.levels import sorted_levels
 def learn(table: Table, split: Split, features: FeatureConfig, executor: Executor) -> Featurizer:
     total = int(split.chunk_rows.sum())
     surveyor = _Surveyor(features, total)
-    pieces = [piece for piece in split.beside(table) if split.chunk_rows[piece.index]]
+    pieces = split.cross_validated(table)
     survey = executor.reduce("featurize-learn", pieces, surveyor.run, surveyor.merge)
 
     edges = None
@@ -89,7 +89,7 @@ class _Surveyor:
         moments = no_moments(1, len(rows.numeric))
         if len(rows.numeric):
             add_dense_moments(rows.numeric, np.array([0, rows.count]), weight, moments)
-        sampled = used[:0]
+        sampled: Ints = used[:0]
         if self.features.bins:
             sampled = sample_of(used, piece.earlier, self.total_rows, len(rows.numeric))
         return _Survey(

@@ -75,8 +75,10 @@ class Sweeper:
 
     @property
     def pieces(self) -> list[DesignChunk]:
-        factors = self.row_factors or [None] * len(self.design.chunks)
-        return list(map(DesignChunk, range(len(factors)), self.design.chunks, factors))
+        return [
+            DesignChunk(i, chunk, self.row_factors[i] if self.row_factors else None)
+            for i, chunk in enumerate(self.design.chunks)
+        ]
 
     def occurrences(self, block: int, addresses: Ints, weighted: bool = False) -> Floats:
         """(features, fits): the number or the weight of the training rows that have a feature."""

@@ -22,30 +22,30 @@ _FOLDED[:128] = [ord(c.lower()) if c.isalnum() or c == "_" else 0 for c in map(c
 
 @dataclass(frozen=True)
 class Terms:
-    """Term i of a batch of documents is `text[starts[i]:stops[i]]`, and counts in `columns[i]`."""
+    """Term i of a batch of documents is `text[starts[i]:stops[i]]`, with hash `hashes[i]`."""
 
     text: Array
     starts: Ints
     stops: Ints
-    columns: Ints
+    hashes: Ints
     row_starts: Ints
 
 
 def count_terms(documents: Strings, rows: Ints, ngrams: int, bits: int) -> Csr:
     """float32 counts in 2^bits columns, for the given documents in the given order."""
-    return stack([counted(t.row_starts, t.columns) for t in terms(documents, rows, ngrams, bits)])
+    batches = terms(documents, rows, ngrams)
+    return stack([counted(batch.row_starts, to_columns(batch.hashes, bits)) for batch in batches])
 
 
-def terms(documents: Strings, rows: Ints, ngrams: int, bits: int) -> Iterator[Terms]:
-    data, starts, stops, is_ascii = _lower_beyond_ascii(documents)
+def terms(documents: Strings, rows: Ints, ngrams: int) -> Iterator[Terms]:
+    data, starts, stops, is_ascii = _lower_beyond_ascii(documents, rows)
     is_word = np.zeros(1, np.bool_) if is_ascii else _word_characters()
-    starts, stops = starts[rows], stops[rows]
     batch = starts_of(stops - starts)[:-1] // _BATCH_BYTES
     for a, b in pairwise([0, *np.flatnonzero(np.diff(batch)) + 1, len(rows)]):
-        yield _find(data, starts[a:b], stops[a:b], is_word, ngrams, bits)
+        yield _find(data, starts[a:b], stops[a:b], is_word, ngrams)
 
 
-def _find(data: Array, starts: Ints, stops: Ints, is_word: Mask, ngrams: int, bits: int) -> Terms:
+def _find(data: Array, starts: Ints, stops: Ints, is_word: Mask, ngrams: int) -> Terms:
     lengths = stops - starts
     size = int(lengths.sum())
     text = np.empty(size + PADDING, np.uint8)
@@ -56,19 +56,22 @@ def _find(data: Array, starts: Ints, stops: Ints, is_word: Mask, ngrams: int, bi
     firsts, ends = firsts[: row_starts[-1]], ends[: row_starts[-1]]
     hashes = np.empty(len(firsts), np.int64)
     hash_spans(text, firsts, ends, 0, hashes)
-    return Terms(text, firsts, ends, to_columns(hashes, bits), row_starts)
+    return Terms(text, firsts, ends, hashes, row_starts)
 
 
-def _lower_beyond_ascii(documents: Strings) -> tuple[Array, Ints, Ints, bool]:
+def _lower_beyond_ascii(documents: Strings, rows: Ints) -> tuple[Array, Ints, Ints, bool]:
     """Bytes, each document's span in them, and whether they are all ASCII.
 
     Unicode case depends on context and can change a string's length, so Python lowers the
     documents that need it, and their spans point to the copies.
     """
-    data = documents.data
-    starts, stops = documents.offsets[:-1].copy(), documents.offsets[1:].copy()
-    filled = np.flatnonzero(stops > starts)
-    foreign = filled[np.maximum.reduceat(data, starts[filled]) >= 0x80]
+    first, last = (rows.min(), rows.max() + 1) if len(rows) else (0, 0)
+    data = documents.data[documents.offsets[first] : documents.offsets[last]]
+    offsets = documents.offsets[first : last + 1] - documents.offsets[first]
+    highest, filled = np.zeros(last - first, np.uint8), np.diff(offsets) > 0
+    highest[filled] = np.maximum.reduceat(data, offsets[:-1][filled])
+    starts, stops = offsets[rows - first], offsets[rows - first + 1]
+    foreign = np.flatnonzero(highest[rows - first] >= 0x80)
     if len(foreign):
         view = data.data
         spans = zip(starts[foreign].tolist(), stops[foreign].tolist(), strict=True)

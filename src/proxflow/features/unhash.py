@@ -14,7 +14,7 @@ from proxflow.data.spans import gather, join_bytes
 from proxflow.data.table import Rows, Strings, Table
 from proxflow.features.encode import level_addresses
 from proxflow.features.featurizer import Featurizer
-from proxflow.features.levels import distinct, occurring, take
+from proxflow.features.levels import distinct, occurring, take, to_columns
 from proxflow.features.text import terms
 
 _CANDIDATES = 8
@@ -79,12 +79,18 @@ class _Finder:
 
     def _words(self, documents: Strings, start: int, wanted: Mask) -> Iterator[_Tally]:
         everything = np.arange(len(documents.offsets) - 1)
-        for batch in terms(
-            documents, everything, self.featurizer.ngrams, self.featurizer.hash_bits
-        ):
-            keep = np.flatnonzero(wanted[start:][batch.columns])
-            words = gather(batch.text, batch.starts[keep], batch.stops[keep])
-            yield _add([_Tally(words, start + batch.columns[keep], np.ones(len(keep)))])
+        for batch in terms(documents, everything, self.featurizer.ngrams):
+            addresses = start + to_columns(batch.hashes, self.featurizer.hash_bits)
+            firsts, counts = _count_hashes(batch.hashes, np.flatnonzero(wanted[addresses]))
+            words = gather(batch.text, batch.starts[firsts], batch.stops[firsts])
+            yield _Tally(words, addresses[firsts], counts * 1.0)
+
+
+def _count_hashes(hashes: Ints, places: Ints) -> tuple[Ints, Ints]:
+    """Among `places`, the first of each hash and its count. One sort of packed pairs does it."""
+    pairs = np.sort(hashes[places] << 32 | places)
+    firsts = np.flatnonzero(np.diff(pairs >> 32, prepend=2**32))
+    return pairs[firsts] & 0xFFFFFFFF, np.diff(firsts, append=len(pairs))
 
 
 def _merge(first: list[_Tally], second: list[_Tally]) -> list[_Tally]:

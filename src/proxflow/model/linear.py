@@ -5,14 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from proxflow.arrays import Floats, Ints
-from proxflow.data.table import Csr, Rows
-from proxflow.features.encode import Encoded, encode, slices
+from proxflow.data.table import Rows
+from proxflow.features.encode import Encoded, encode
 from proxflow.features.featurizer import Featurizer
 from proxflow.features.sparse import slots_for, values_of
 from proxflow.features.tfidf import unit_factors
 from proxflow.kernels.moments import add_products
 
-_SLICE_BYTES = 2**25
+_SLICE_BYTES = 2**26
 
 
 @dataclass(frozen=True)
@@ -56,30 +56,33 @@ class Linear:
     def margins(self, rows: Rows, chosen: Ints | None = None) -> Margins:
         """Of the `chosen` rows, or of all."""
         chosen = np.arange(rows.count) if chosen is None else chosen
-        values, unseen = [], np.zeros(len(rows.categorical), np.int64)
-        for part in slices(self.featurizer, rows, chosen, _SLICE_BYTES):
-            encoded = encode(self.featurizer, rows, part)
-            values.append(self._dense_part(encoded) + self._sparse_part(encoded) + self.intercept)
-            unseen += encoded.unseen
+        parts = encode(self.featurizer, rows, chosen, _SLICE_BYTES)
+        evaluate = _Evaluator(self)
+        values, unseen = zip(*((evaluate(part), part.unseen) for part in parts), strict=True)
         offset = 0.0 if rows.offset is None else rows.offset[chosen, None]
-        return Margins(np.concatenate(values) + offset, unseen)
+        return Margins(np.concatenate(values) + offset, np.sum(unseen, axis=0))
 
-    def _dense_part(self, encoded: Encoded) -> Floats:
-        return encoded.dense[self.dense.places].astype(np.float64, copy=False).T @ self.dense.values
 
-    def _sparse_part(self, encoded: Encoded) -> Floats:
-        layout = self.featurizer.layout
-        slots = slots_for(self.sparse.places, layout.size)
-        weights = np.vstack([np.zeros_like(self.intercept), self.sparse.values])
-        total = np.zeros((encoded.dense.shape[1], len(self.intercept)))
-        for block, rows in zip(layout.blocks, encoded.sparse, strict=True):
-            product = np.zeros_like(total)
-            add_products(rows.starts, rows.columns, values_of(rows), slots, weights, product)
-            total += product * self._row_factors(rows) if block.kind == "text" else product
+class _Evaluator:
+    """Holds the lookup tables, which are as long as the address space and so are not kept."""
+
+    def __init__(self, linear: Linear) -> None:
+        self.linear = linear
+        space = linear.featurizer.layout.size
+        self.slots = slots_for(linear.sparse.places, space)
+        self.weights = np.vstack([np.zeros_like(linear.intercept), linear.sparse.values])
+        if norm := linear.row_norm:
+            self.word_slots = slots_for(norm.addresses, space)
+            self.squared_idf = np.append(norm.unseen_idf, norm.idf)[:, None] ** 2
+
+    def __call__(self, encoded: Encoded) -> Floats:
+        linear = self.linear
+        dense = encoded.dense[linear.dense.places].astype(np.float64, copy=False)
+        total: Floats = dense.T @ linear.dense.values + linear.intercept
+        for block, x in zip(linear.featurizer.layout.blocks, encoded.sparse, strict=True):
+            product = np.zeros(total.shape)
+            add_products(x.starts, x.columns, values_of(x), self.slots, self.weights, product)
+            if block.kind == "text" and linear.row_norm:
+                product *= unit_factors(x, self.word_slots, self.squared_idf)
+            total += product
         return total
-
-    def _row_factors(self, words: Csr) -> Floats | float:
-        if (norm := self.row_norm) is None:
-            return 1.0
-        slots = slots_for(norm.addresses, self.featurizer.layout.size)
-        return unit_factors(words, slots, np.append(norm.unseen_idf, norm.idf)[:, None] ** 2)

@@ -104,6 +104,6 @@ def probabilities(task: Task, margins: Floats) -> Floats:
     """(rows, classes) from (rows, outputs). One output is the positive class's against 0."""
     if margins.shape[1] == 1:
         margins = margins * (np.arange(2) == task.positive)
-    odds = np.exp(margins - margins.max(axis=1, keepdims=True))
+    odds: Floats = np.exp(margins - margins.max(axis=1, keepdims=True))
     odds /= odds.sum(axis=1, keepdims=True)
     return odds

@@ -56,6 +56,10 @@ class Split:
         earlier = (np.cumsum(self.chunk_rows) - self.chunk_rows).tolist()
         return list(map(SplitChunk, range(len(self.parts)), table.chunks, self.parts, earlier))
 
+    def cross_validated(self, table: Table) -> list[SplitChunk]:
+        """The chunks that have a row in some part."""
+        return [piece for piece in self.beside(table) if self.chunk_rows[piece.index]]
+
 
 def split(table: Table, data: DataConfig, cv: CvConfig, sink: Sink, executor: Executor) -> Split:
     """Divide the rows. The result depends on their order and the seed, not on the chunks."""
@@ -65,7 +69,7 @@ def split(table: Table, data: DataConfig, cv: CvConfig, sink: Sink, executor: Ex
     if not strata.any():
         raise ProxflowError(f"data.weight: column {table.schema.weight!r} is 0 in every row.")
     rule = Rule.choose(table.schema, census, data, cv)
-    blocks = census.units and rule.place(census.units, table.schema, cv.seed)
+    blocks = rule.place(census.units, table.schema, cv.seed) if census.units else None
     dealer = _Dealer(
         traits, rule, Deck.shuffled(strata.sum(0), cv.seed), census.units, blocks, sink
     )
