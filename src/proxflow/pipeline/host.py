@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+_PREAMBLE = ("Assuming unrestricted", "Workflow has started", "Building DAG")
+
 
 class Host:
     """Built from the `workflow` and `logger` that every Snakefile is given."""
@@ -65,6 +67,9 @@ class Host:
         """Our own lines replace Snakemake's account of each local job. `--verbose` has both."""
         if self.muted:
             return False
-        if record.levelno >= logging.WARNING or not self.executes:
+        if record.levelno >= logging.WARNING:
             return True
-        return not self._workflow.local_exec or str(record.msg).startswith("Nothing to be done")
+        message = str(record.msg)
+        if self.executes and self._workflow.local_exec:
+            return message.startswith("Nothing to be done")
+        return not message.startswith(_PREAMBLE)

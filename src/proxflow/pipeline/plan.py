@@ -37,8 +37,8 @@ _ONE_FIT = (
     *_section("model", but=("lambdas", "threshold", "max_features", "relax")),
     *_section("solver"),
 )
-_PATH = (*_ONE_FIT, "data.positive", "model.lambdas", "model.max_features")
-_CHOICE = (*_PATH, "model.threshold", "model.relax", *_section("cv"))
+_PATH = (*_ONE_FIT, "data.positive", "model.lambdas", "model.max_features", "model.relax")
+_CHOICE = (*_PATH, "model.threshold", *_section("cv"))
 
 
 @dataclass(frozen=True)
@@ -119,7 +119,7 @@ def _chain(config: Config, train: Inputs, test: Inputs) -> Job:
 def _path_keys(config: Config) -> tuple[str, ...]:
     """An automatic path goes on while its metric is still best at the end."""
     follows_metric = config.model.lambdas == "auto" and config.cv.metric != "loss"
-    return (*_PATH, "cv.folds", *(("cv.metric", "model.threshold") if follows_metric else ()))
+    return (*_PATH, "cv.metric", "model.threshold") if follows_metric else _PATH
 
 
 def _job(

@@ -1,6 +1,7 @@
 """What each rule does: load its inputs from the cache, call the library, and store the result."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
 
 from proxflow.data.design import Design, Scaling
@@ -87,8 +88,14 @@ def _check_tasks(work: Work, labels: Labels | None) -> None:
         raise refusals[0]
 
 
+@dataclass(frozen=True)
+class Effort:
+    passes: int
+
+
 def _fit(work: Work) -> Made:
     _, path, entry = _fitted_path(work)
+    work.save(Effort(path.passes))
     return Made(
         f"{path.fits_computed:,} new fits in {path.passes:,} passes", path.fits_computed, (entry,)
     )
@@ -111,7 +118,8 @@ def _fitted_path(work: Work) -> tuple[Problem, FittedPath, str]:
 def _aggregate(work: Work) -> Made:
     config, executor, folder = work.job.config, work.executor, work.folder / FILES
     problem, path, entry = _fitted_path(work)
-    outcome = conclude(problem, path, config.cv)
+    passes = path.passes + work.load("fit", Effort).passes
+    outcome = conclude(problem, replace(path, passes=passes), config.cv)
     table, featurizer = work.load("ingest", Table), work.load("featurize", Featurizer)
     design, scaling, task, final = problem.design, problem.scaling, outcome.task, outcome.final
     model = build_model(
