@@ -28,7 +28,7 @@ def sample(loss, kind, rows=150, seed=0, weighted=False, offset=False, **feature
         columns = {"numeric": {f"x{j}": 10.0 ** (j - 2) * column + j for j, column in enumerate(x)}}
         margin = x[0] - 0.5 * x[3]
     else:
-        city, body = rng.integers(0, 5, rows), documents(rng, rows, 25)
+        city, body = rng.integers(0, 5, rows), documents(rng, rows, 25 if rows < 500 else 12)
         categorical = {"city": city.tolist(), "shop": rng.integers(0, 8, rows).tolist()}
         columns = {"categorical": categorical, "text": {"body": body}}
         margin = (city - 2) / 2 + np.array(["w1 " in text for text in body]) - 0.4

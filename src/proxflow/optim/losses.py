@@ -43,7 +43,11 @@ class Loss:
 
     @staticmethod
     def terms(y: Any, z: Any, smoothing: Any) -> tuple[Any, Any, Any]:
-        """The value, and its first and second derivatives in z."""
+        """The value, its slope in z, and its curvature.
+
+        The curvature only shapes the solver's steps. Where the true one drops to zero, let it
+        fade instead, so that a step foresees the bend that it is about to reach.
+        """
         raise NotImplementedError
 
     def values(self, y: Floats | Ints, margins: Floats) -> Floats:
@@ -109,8 +113,9 @@ class SquaredHinge(Loss):
 
     @staticmethod
     def terms(y: Any, z: Any, smoothing: Any) -> tuple[Any, Any, Any]:
-        short = maximum(1.0 - y * z, 0.0)
-        return short * short, -2.0 * y * short, if_positive(short, 2.0)
+        signed = 1.0 - y * z
+        short = maximum(signed, 0.0)
+        return short * short, -2.0 * y * short, 2.0 * exp(minimum(20.0 * signed, 0.0))
 
 
 class Hinge(Loss):
@@ -121,10 +126,12 @@ class Hinge(Loss):
 
     @staticmethod
     def terms(y: Any, z: Any, smoothing: Any) -> tuple[Any, Any, Any]:
-        short = maximum(1.0 - y * z, 0.0)
+        signed = 1.0 - y * z
+        short = maximum(signed, 0.0)
         corner = minimum(short, smoothing)
         pull = corner / smoothing
-        bend = if_positive(minimum(short, smoothing - short), 1.0 / smoothing)
+        away = maximum(maximum(-signed, signed - smoothing), 0.0)
+        bend = 1.0 / (smoothing + 20.0 * away)
         return pull * (short - 0.5 * corner), -y * pull, bend
 
 

@@ -17,7 +17,9 @@ _RELAXATION = 0.8
 """The least share of its Lipschitz estimate that a model keeps from one step to the next."""
 _FAST_PROGRESS = 0.1
 """Where a plain step cuts the decrement to this share, momentum would only overshoot."""
-_LIPSCHITZ_RANGE = (0.05, 1e30)
+_LIPSCHITZ_RANGE = (0.05, 1e12)
+_LOST_IN_ROUNDING = 1e4
+"""Above this estimate, a step may be too short to show how far from optimal a point is."""
 
 
 def next_momentum(t: Floats) -> tuple[Floats, Floats]:
@@ -44,6 +46,8 @@ class TunedFista:
         residual = self.penalty.residual(point.theta, point.gradient)
         along_step, along_momentum = step_products(point.theta, stepped, self._stepped, residual)
         decrement = sum_by_model(along_step, outputs) * np.maximum(self._lipschitz, 1)
+        stalled = self._lipschitz > _LOST_IN_ROUNDING
+        decrement = np.where(stalled, np.maximum(decrement, self._decrement), decrement)
         uphill = sum_by_model(along_momentum, outputs) < 0
         restart = uphill | self._rejected | (decrement < _FAST_PROGRESS * self._decrement)
         self._t, self._momentum = next_momentum(np.where(restart, 1.0, self._t))

@@ -25,7 +25,7 @@ _NEARLY_FLAT = 1e-7
 def fit_hinges(problem: Problem, goals: Sequence[Goal], effort: Effort) -> list[Fit]:
     """Each goal's tolerance is the relative gap to reach."""
     wanted = [goal.tolerance for goal in goals]
-    goals = [replace(goal, tolerance=goal.tolerance * _FIRST_TOLERANCE) for goal in goals]
+    goals = [_eased(goal) for goal in goals]
     found, pending = [goal.state for goal in goals], list(range(len(goals)))
     for _ in range(_MOST_ROUNDS):
         fits = fit_goals(problem, [goals[at] for at in pending], effort)
@@ -92,6 +92,13 @@ def _certify(batch: Batch) -> list[tuple[Fit, float]]:
             batch.goals, total, exact, gaps, corners, strict=True
         )
     ]
+
+
+def _eased(goal: Goal) -> Goal:
+    """A sharp corner is only worth its cost near the optimum."""
+    smoothing = min(8 * goal.state.smoothing, 1.0) if len(goal.state.rows) else 1.0
+    state = replace(goal.state, smoothing=smoothing)
+    return replace(goal, tolerance=goal.tolerance * _FIRST_TOLERANCE, state=state)
 
 
 def _sharpened(goal: Goal, corner: float, rest: float) -> Goal:
