@@ -48,7 +48,7 @@ def test_ids_are_distinct_folder_names():
     values = [["../a"], ["a"], ["A"], ["<b>"], ["x" * 300], ["x" * 301]]
     ids = [e.id for e in experiments(grid={"data.ignore": values})]
     assert len({name.lower() for name in ids}) == len(values)
-    assert all(re.fullmatch(r"\w[\w=,.-]{,80}", name) for name in ids)
+    assert all(re.fullmatch(r"\w[\w=,.-]{,130}", name) for name in ids)
 
 
 @pytest.mark.parametrize(

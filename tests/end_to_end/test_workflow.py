@@ -170,6 +170,7 @@ def test_a_module_trains_on_data_that_another_rule_makes(tmp_path):
         assert json.loads((tmp_path / "copy.json").read_text())["rows"] == rows
 
 
+@pytest.mark.slow
 def test_jobs_in_separate_processes_give_the_same_result(tmp_path):
     folder = tmp_path / "with space"
     folder.mkdir()

@@ -6,11 +6,13 @@ from ruamel.yaml import YAML
 
 from proxflow.bundle import snakefile
 from proxflow.config.yaml_file import read_file
+from proxflow.pipeline.startup import loading
 
 
 def run(config: Path, flags: list[str]) -> None:
     read_file(config)  # Snakemake would report a syntax error without its line.
-    from snakemake.cli import main
+    with loading():
+        from snakemake.cli import main
 
     own = [f"--configfile={config.absolute()}", *_profile_flags(), f"--snakefile={snakefile()}"]
     main([*own, *flags])

@@ -22,7 +22,7 @@ _FREE_KEYS = (
     *(f"data.{role}" for role in ("numeric", "categorical", "text", "ignore")),
     *("data.offset", "data.exposure", "data.fraction", "cv.rule"),
 )
-_READABLE_ID = 60
+_READABLE_ID = 120
 
 
 @dataclass(frozen=True)

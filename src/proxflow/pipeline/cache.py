@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from proxflow.errors import DamagedStoreError
+from proxflow.errors import DamagedStoreError, ProxflowError
 
 RECEIPT = "done.json"
 FILES = "files"
@@ -73,10 +73,10 @@ class Cache:
         folders = sorted(self.root.glob("*/*/"))
         return (folder.relative_to(self.root).as_posix() for folder in folders)
 
-    def entry_of(self, path: Path) -> str | None:
-        path, root = path.resolve(), self.root.resolve()
-        parts = path.relative_to(root).parts if path.is_relative_to(root) else ()
-        return "/".join(parts[:2]) if len(parts) >= 2 else None
+    def failure(self, entries: Iterable[str]) -> str | None:
+        """The first error that these entries record."""
+        receipts = map(self.receipt, entries)
+        return next((receipt.error for receipt in receipts if receipt and receipt.error), None)
 
     def begin(self, entry: str) -> Path:
         """An empty folder for the entry."""
@@ -97,6 +97,17 @@ class Cache:
             if f'"{entry}"'.encode() in path.read_bytes():
                 path.unlink()
         self.remove([entry])
+
+    def drop_damaged(self, damage: DamagedStoreError) -> ProxflowError:
+        """Discard the entry that holds the bad file. Returns the error to show."""
+        path, root = damage.path.resolve(), self.root.resolve()
+        if not path.parent.parent.is_relative_to(root):
+            return damage
+        self.discard("/".join(path.relative_to(root).parts[:2]))
+        return ProxflowError(
+            f"The cache is damaged: {damage}\n"
+            "That entry has been dropped. Run the same command again to rebuild it."
+        )
 
     def remove(self, entries: Iterable[str]) -> None:
         for entry in entries:

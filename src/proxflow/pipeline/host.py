@@ -1,6 +1,7 @@
 """The Snakemake process that has loaded the rules: how it was called, and what it prints."""
 
 import logging
+import threading
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -59,6 +60,12 @@ class Host:
         quiet = {choice.name for choice in settings.quiet or ()}
         silent = "ALL" in quiet or (self.is_main_process and "PROGRESS" in quiet)
         return logging.WARNING if silent else logging.INFO
+
+    def cancel_timers(self) -> None:
+        """The scheduler's last wake-up call would keep the process alive for another second."""
+        for thread in threading.enumerate():
+            if isinstance(thread, threading.Timer):
+                thread.cancel()
 
     def mute(self) -> None:
         self.muted = True

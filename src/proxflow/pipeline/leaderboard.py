@@ -9,14 +9,13 @@ from proxflow.pipeline import lock
 from proxflow.pipeline.cache import FILES, Cache, Receipt, checksum
 from proxflow.pipeline.plan import Plan
 from proxflow.pipeline.publication import Publication
-from proxflow.pipeline.runner import drop_damaged, failure
 
 
 def publish(plan: Plan, cache: Cache, publication: Publication) -> None:
     try:
         _publish(plan, cache, publication)
     except DamagedStoreError as damage:
-        raise drop_damaged(cache, damage) from None
+        raise cache.drop_damaged(damage) from None
 
 
 def _publish(plan: Plan, cache: Cache, publication: Publication) -> None:
@@ -50,11 +49,10 @@ def _entry(
     if experiment.refusal:
         return results.Entry(*known, source=None, error=experiment.refusal)
     last = plan.outcomes[experiment.id]
-    if error := failure(cache, last):
+    if error := cache.failure(last.entries):
         return results.Entry(*known, source=None, error=error)
     _verify(cache, last.entry)
-    own = (fresh[job.entry] for job in last.lineage.values() if job.entry in fresh)
-    fits = sum(receipt.fits_computed for receipt in own)
+    fits = sum(fresh[entry].fits_computed for entry in last.entries if entry in fresh)
     return results.Entry(*known, source=cache.folder(last.entry) / FILES, fits_computed=fits)
 
 

@@ -54,6 +54,10 @@ class Job:
     def entry(self) -> str:
         return f"{self.stage}/{self.key}"
 
+    @property
+    def entries(self) -> list[str]:
+        return [job.entry for job in self.lineage.values()]
+
     @cached_property
     def lineage(self) -> dict[str, "Job"]:
         """This job and all that it rests on, by stage, earliest first."""

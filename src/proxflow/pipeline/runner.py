@@ -7,10 +7,12 @@ from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field
 
 from proxflow.data.executor import Executor
-from proxflow.errors import DamagedStoreError, ProxflowError
+from proxflow.errors import DamagedStoreError
 from proxflow.pipeline import console, lock
 from proxflow.pipeline.cache import Cache, Receipt
 from proxflow.pipeline.plan import Job, Plan
+from proxflow.pipeline.stages import STAGES
+from proxflow.pipeline.work import Work
 
 log = logging.getLogger("proxflow")
 
@@ -29,7 +31,7 @@ class Runner:
         try:
             self.cache.finish(job.entry, self._attempt(job))
         except DamagedStoreError as damage:
-            raise drop_damaged(self.cache, damage) from None
+            raise self.cache.drop_damaged(damage) from None
 
     def close(self) -> None:
         """Stop the cluster, if one was started."""
@@ -38,16 +40,12 @@ class Runner:
 
     def _attempt(self, job: Job) -> Receipt:
         started, run = time.perf_counter(), lock.current_run(self.cache)
-        if inherited := failure(self.cache, job):
+        if inherited := self.cache.failure(job.entries):
             return Receipt(run, error=inherited)
-        from proxflow.pipeline.stages import STAGES
-        from proxflow.pipeline.work import Work
-
-        if self._executor is None:
-            self._executor = self._open.enter_context(self.open_executor())
+        executor = self._executor or self._start()
         self.cache.begin(job.entry)
         try:
-            made = STAGES[job.stage](Work(job, self.plan, self.cache, self._executor, self._say))
+            made = STAGES[job.stage](Work(job, self.plan, self.cache, executor, self._say))
         except DamagedStoreError:
             raise
         except Exception as error:
@@ -58,13 +56,18 @@ class Runner:
         seconds = time.perf_counter() - started
         subject = f"{self._subject(job)}: " if self._subject(job) else ""
         log.info("%-11s %6.1f s  %s%s", job.stage, seconds, subject, made.summary)
-        uses = [earlier.entry for earlier in job.lineage.values() if earlier is not job]
-        return Receipt(run, seconds, made.fits_computed, [*uses, *made.uses], made.checksums)
+        uses = [*job.entries[:-1], *made.uses]
+        return Receipt(run, seconds, made.fits_computed, uses, made.checksums)
+
+    def _start(self) -> Executor:
+        # Pushed first, so that an interrupt also withdraws batch jobs that are still queued.
+        self._executor = self._open.push(self.open_executor()).__enter__()
+        return self._executor
 
     def _others_stand(self, job: Job) -> bool:
         lost = {experiment.id for experiment in self.plan.served_by(job)}
         others = (last for name, last in self.plan.outcomes.items() if name not in lost)
-        return any(failure(self.cache, last) is None for last in others)
+        return any(self.cache.failure(last.entries) is None for last in others)
 
     def _subject(self, job: Job) -> str:
         """The experiments that a job serves; nothing where it serves them all."""
@@ -77,20 +80,3 @@ class Runner:
         if message not in self._said:
             self._said.add(message)
             log.info("%s", message)
-
-
-def failure(cache: Cache, job: Job) -> str | None:
-    """The first error among the jobs that this one rests on, itself included."""
-    receipts = (cache.receipt(earlier.entry) for earlier in job.lineage.values())
-    return next((receipt.error for receipt in receipts if receipt and receipt.error), None)
-
-
-def drop_damaged(cache: Cache, damage: DamagedStoreError) -> ProxflowError:
-    entry = cache.entry_of(damage.path)
-    if entry is None:
-        return damage
-    cache.discard(entry)
-    return ProxflowError(
-        f"The cache is damaged: {damage}\n"
-        "That entry has been dropped. Run the same command again to rebuild it."
-    )

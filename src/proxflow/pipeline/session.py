@@ -9,8 +9,8 @@ import os
 import signal
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
-from functools import cached_property
+from contextlib import contextmanager
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -24,9 +24,9 @@ from proxflow.pipeline.host import Host
 from proxflow.pipeline.inputs import survey
 from proxflow.pipeline.plan import Job, Plan, plan_jobs
 from proxflow.pipeline.publication import REPORT, Publication
+from proxflow.pipeline.startup import loading
 
 if TYPE_CHECKING:
-    from proxflow.data.executor import Executor
     from proxflow.pipeline.runner import Runner
 
 CLOSING_SECONDS = 10.0
@@ -59,6 +59,8 @@ class Session:
                 self._lock = lock.acquire(self.cache)
                 atexit.register(self.close)
                 self._settle()
+                if self.host.is_module:
+                    self.catch_signals()
             data, memory = self.study.config.data, Path(".snakemake/proxflow").absolute()
             return plan_jobs(self.study, survey(data.path, memory), survey(data.test, memory))
 
@@ -86,11 +88,9 @@ class Session:
         return [path for path in paths if "://" not in path and not set(path) & set("*?[{}")]
 
     def run(self, stage: str, key: str, threads: int) -> None:
-        from proxflow.pipeline.runner import Runner
-
         with self._explained():
             if self._runner is None:
-                self._runner = Runner(self.plan, self.cache, lambda: self._open_cluster(threads))
+                self._runner = self._new_runner(threads)
             self._runner.run(self._job(stage, key))
             if not self.host.is_main_process:
                 self.stop_cluster()
@@ -113,6 +113,7 @@ class Session:
     def conclude(self) -> None:
         """A grid that lost experiments has its results, and still ends with an error."""
         self.stop_cluster()
+        self.host.cancel_timers()
         manifest = self.publication.manifest()
         with self._explained():
             if manifest and manifest.failed:
@@ -135,17 +136,21 @@ class Session:
     def catch_signals(self) -> None:
         """Snakemake would wait for the running job, which may take hours."""
         if self.host.runs_jobs_here and threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM):
-                signal.signal(number, self._interrupt)
+            signal.signal(signal.SIGINT, self._interrupt)
+            if not self.host.is_module:
+                signal.signal(signal.SIGTERM, self._interrupt)
 
     def _interrupt(self, number: int, frame: object) -> None:
         """Everything is published by rename, so only the cluster needs an orderly end."""
         signal.signal(number, signal.SIG_DFL)
-        logging.disable()
+        self.host.mute()
+        log.disabled = True
         os.write(2, b"\nInterrupted. The same command resumes from here.\n")
         closing = threading.Thread(target=self.stop_cluster, daemon=True)
         closing.start()
         closing.join(CLOSING_SECONDS)
+        if self.host.is_module:
+            raise KeyboardInterrupt  # The surrounding workflow has its own jobs to end.
         os._exit(128 + number)
 
     def _settle(self) -> None:
@@ -159,14 +164,16 @@ class Session:
                 raise ProxflowError("The config or the data changed during the run. Run again.")
         return jobs[f"{stage}/{key}"]
 
-    def _open_cluster(self, threads: int) -> AbstractContextManager["Executor"]:
-        from proxflow.cluster import open_executor
-        from proxflow.data.machine import this_machine
+    def _new_runner(self, threads: int) -> "Runner":
+        with loading():
+            from proxflow.cluster import open_executor
+            from proxflow.data.machine import this_machine
+            from proxflow.pipeline.runner import Runner
 
         config = self.study.config.cluster
         if config.kind == "local" and config.workers == "auto" and threads < this_machine().cores:
             config = config.model_copy(update={"workers": threads})
-        return open_executor(config, self.cache.root.absolute())
+        return Runner(self.plan, self.cache, partial(open_executor, config, self.cache.root))
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
