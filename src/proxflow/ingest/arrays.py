@@ -1,0 +1,176 @@
+"""Matrices with no column names, in memory or saved as the arrays X and y."""
+
+import shutil
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Generator, Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+
+from proxflow.arrays import Array
+from proxflow.data.table import Csr
+from proxflow.errors import ProxflowError
+from proxflow.ingest.cells import Cells, Expected, Wanted, listed, row_place
+from proxflow.ingest.limits import SAMPLE_BYTES
+from proxflow.ingest.numbers import narrowed
+from proxflow.ingest.sources import Source, reporting
+
+TARGET = "y"
+
+
+@lru_cache(maxsize=1)
+def matrix_names(width: int) -> tuple[str, ...]:
+    return tuple(f"x{index}" for index in range(width))
+
+
+def compact(sparse: Csr) -> Csr:
+    """Without stored zeros, and with values only as wide as they need to be."""
+    values = sparse.values
+    if values is None:
+        return sparse
+    if not values.all():
+        kept = values != 0
+        starts = np.concatenate([[0], np.cumsum(kept)])[sparse.starts]
+        return compact(Csr(starts, sparse.columns[kept], values[kept]))
+    return Csr(sparse.starts, sparse.columns, None if (values == 1).all() else narrowed(values))
+
+
+@dataclass(frozen=True)
+class MatrixBlock:
+    matrix: Array
+    """(rows, columns) of numbers"""
+    names: tuple[str, ...]
+    others: Mapping[str, Any]
+    """The target, weights and the like, as arrays."""
+    where: str
+    first_row: int
+
+    def cells(self, wanted: Wanted) -> Cells:
+        """The matrix is passed on whole, unless some of its columns have other roles."""
+        count, place = len(self.matrix), row_place(self.where, self.first_row)
+        if wanted.features == self.names and wanted.numbers.issuperset(self.names):
+            matrix = (
+                self.matrix.T
+                if self.matrix.dtype == np.float32
+                else self.matrix.T.astype(np.float64, copy=False)
+            )
+            return Cells(count, pa.table(self.others), place, matrix=matrix)
+        columns = dict(zip(self.names, np.ascontiguousarray(self.matrix.T), strict=True))
+        return Cells(count, pa.table({**columns, **self.others}), place)
+
+
+class ArrayReader:
+    """An .npz file or a Zarr group."""
+
+    def __init__(self, source: Source, expected: Expected, *, zarr: bool) -> None:
+        self.source, self.open = source, _open_zarr if zarr else _open_npz
+        with self.open(source) as arrays:
+            self.shape = _checked_shape(arrays, source.name)
+            labelled = TARGET in arrays
+        schema = expected.schema
+        self.columns = expected.names_by_position(self.shape[1]) or matrix_names(self.shape[1])
+        if schema and (schema.sparse or not set(self.columns) <= set(schema.columns)):
+            raise ProxflowError(
+                f"{source.name}: X has {self.shape[1]} columns, which the training data did not."
+            )
+        self.target = (schema and schema.target) or TARGET
+        self.names = expected.rename(
+            [*self.columns, *([self.target] * (labelled and self.target not in self.columns))],
+            source.name,
+        )
+        expected.check(self.names, source.name)
+
+    def sample(self) -> Cells:
+        with closing(self.blocks(SAMPLE_BYTES)) as blocks:
+            block = next(blocks)
+        return Cells(len(block.matrix), pa.table(block.others), row_place(block.where, 0))
+
+    def blocks(self, size: int) -> Generator[MatrixBlock, None, None]:
+        step = max(1, 2 * size // (8 * self.shape[1]))
+        with self.open(self.source) as arrays:
+            for start in range(0, self.shape[0], step):
+                rows = slice(start, start + step)
+                others = {self.target: arrays[TARGET][rows].ravel()} if TARGET in arrays else {}
+                yield MatrixBlock(arrays["X"][rows], self.columns, others, self.source.name, start)
+
+
+def _checked_shape(arrays: Mapping[str, Any], where: str) -> tuple[int, int]:
+    if "X" not in arrays:
+        raise ProxflowError(
+            f"{where} must hold the arrays X and y, and holds {listed(list(arrays))}."
+        )
+    x = arrays["X"]
+    if len(x.shape) != 2 or 0 in x.shape or x.dtype.kind not in "biuf":
+        raise ProxflowError(
+            f"{where}: X must be a matrix of numbers, and is {x.dtype} of shape {x.shape}."
+        )
+    if TARGET in arrays and arrays[TARGET].shape not in ((x.shape[0],), (x.shape[0], 1)):
+        raise ProxflowError(
+            f"{where}: X has {x.shape[0]:,} rows, and y has the shape {arrays[TARGET].shape}."
+        )
+    return x.shape[0], x.shape[1]
+
+
+class _SavedArray:
+    """A member of an .npz file, whose rows are read in order. `np.load` would read it whole."""
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        first_version = np.lib.format.read_magic(stream) == (1, 0)
+        read_header = (
+            np.lib.format.read_array_header_1_0
+            if first_version
+            else np.lib.format.read_array_header_2_0
+        )
+        self.shape, self.by_column, self.dtype = read_header(stream)
+        self.stream, self.mapped = stream, None
+
+    def __getitem__(self, rows: slice) -> Array:
+        if self.dtype.hasobject:
+            raise ValueError("it holds Python objects; save numbers or strings")
+        if self.by_column:
+            return np.array(self._map()[rows], self.dtype.newbyteorder("="))
+        shape = (len(range(self.shape[0])[rows]), *self.shape[1:])
+        data = self.stream.read(int(np.prod(shape)) * self.dtype.itemsize)
+        return (
+            np.frombuffer(data, self.dtype)
+            .reshape(shape)
+            .astype(self.dtype.newbyteorder("="), copy=False)
+        )
+
+    def _map(self) -> Array:
+        """A row is spread over the whole member, so that is unpacked to disk."""
+        if self.mapped is None:
+            with tempfile.TemporaryFile() as file:
+                shutil.copyfileobj(self.stream, file)
+                file.flush()
+                self.mapped = np.memmap(file, self.dtype, "r", shape=self.shape, order="F")
+        return self.mapped
+
+
+@contextmanager
+def _open_npz(source: Source) -> Iterator[Mapping[str, Any]]:
+    with source.open(seekable=True) as stream:
+        try:
+            with zipfile.ZipFile(stream) as archive:
+                yield {
+                    name.removesuffix(".npy"): _SavedArray(archive.open(name))
+                    for name in archive.namelist()
+                }
+        except ProxflowError:
+            raise
+        except (zipfile.BadZipFile, zlib.error, ValueError, EOFError) as error:
+            raise ProxflowError(f"{source.name} cannot be read as NumPy arrays: {error}") from None
+
+
+@contextmanager
+def _open_zarr(source: Source) -> Iterator[Mapping[str, Any]]:
+    from proxflow.data.store import open_arrays
+
+    with reporting(source.url):
+        yield open_arrays(source.url)

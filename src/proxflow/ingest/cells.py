@@ -1,0 +1,151 @@
+"""What every format's reader is asked for, and what it hands back."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from typing import Protocol
+
+import pyarrow as pa
+
+from proxflow.arrays import Floats
+from proxflow.config import DataConfig
+from proxflow.data.table import Csr, Schema
+from proxflow.errors import ProxflowError
+from proxflow.ingest.limits import MAX_COLUMNS
+
+
+@dataclass(frozen=True)
+class Cells:
+    """A run of rows, as the format gives them: text, or the file's own types."""
+
+    count: int
+    table: pa.Table
+    place: Callable[[int], str]
+    """Says where a row is, as in `train.csv, line 12`."""
+    decimal: str | None = None
+    matrix: Floats | None = None
+    """(columns, rows): exactly the numeric features, which are then not in `table`."""
+    sparse: Csr | None = None
+    unseen: tuple[str, ...] = ()
+    """Keys of `table` that were not known."""
+    uniform_types: bool = True
+    """False where another block of the file may give a column another type."""
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """The columns to parse. Readers of text may convert `numbers` on the way, and no others."""
+
+    names: tuple[str, ...]
+    numbers: frozenset[str] = frozenset()
+    missing: tuple[str, ...] = ()
+    features: tuple[str, ...] = ()
+    """The numeric features, in their order."""
+    keep_empty_rows: bool = False
+    known: frozenset[str] | None = None
+    """If given, JSON keys outside it are wanted too."""
+
+
+class RawBlock(Protocol):
+    """Small or already in memory, and picklable: a worker does the parsing."""
+
+    def cells(self, wanted: Wanted) -> Cells: ...
+
+
+class Reader(Protocol):
+    @property
+    def names(self) -> tuple[str, ...]: ...
+
+    def sample(self) -> Cells:
+        """The first rows. Columns that are certainly numbers may be left out."""
+
+    def blocks(self, size: int) -> Iterator[RawBlock]:
+        """All rows, in order, about `size` bytes at a time."""
+
+
+@dataclass(frozen=True)
+class Expected:
+    """What is known of a file before it is opened."""
+
+    data: DataConfig
+    schema: Schema | None = None
+    required: tuple[str, ...] = ()
+    other: tuple[str, ...] = ()
+    """Names that the file may have, in the spelling by which they will be asked for."""
+    foreign: bool = False
+    """The settings describe the training files, and this one may be written otherwise."""
+
+    def rename(self, found: Sequence[str], where: str) -> tuple[str, ...]:
+        """`found`, spelled as expected wherever only letter case or padding differs."""
+        if len(found) > MAX_COLUMNS:
+            raise ProxflowError(
+                f"{where} has {len(found):,} columns, and the limit is {MAX_COLUMNS:,}. "
+                "Save sparse data in the LIBSVM format."
+            )
+        names = [name.strip() or unnamed(index) for index, name in enumerate(found)]
+        if len(set(names)) < len(names):
+            twice = Counter(names).most_common(1)[0][0]
+            raise ProxflowError(f"{where} has two columns named {twice!r}. Rename one of them.")
+        if self.schema is None:
+            return tuple(names)
+        expected = {*self.schema.columns, *self.other}
+        absent, extra = expected - set(names), set(names) - expected
+        spelling = {match: name for name, match in match_names(absent, extra).items()}
+        return tuple(spelling.get(name, name) for name in names)
+
+    def names_by_position(self, width: int) -> tuple[str, ...] | None:
+        """For columns with no header: the training layout, less the target or all but features."""
+        if self.schema is None:
+            return self.data.columns if len(self.data.columns or ()) == width else None
+        columns, needed = self.schema.columns, set(self.required)
+        layouts = (
+            columns,
+            tuple(name for name in columns if name != self.schema.target),
+            tuple(name for name in columns if name in needed),
+        )
+        return next((layout for layout in layouts if len(layout) == width), None)
+
+    def check(self, names: Collection[str], where: str) -> None:
+        present = set(names)
+        if absent := [name for name in self.required if name not in present]:
+            raise ProxflowError(
+                f"{where} has no column {listed(absent)}.{nearest(absent[0], present - set(self.required))}\n"
+                f"Its columns are {listed(names)}."
+            )
+
+
+def unnamed(index: int) -> str:
+    return f"column_{index + 1}"
+
+
+def match_names(wanted: Collection[str], names: Collection[str]) -> dict[str, str]:
+    """Each of `wanted` that is in `names`, or differs from just one of them in letter case."""
+    if not wanted:
+        return {}
+    exact = set(names)
+    folded: dict[str, str | None] = {}
+    for name in names:
+        folded[name.casefold()] = None if name.casefold() in folded else name
+    found = {
+        name: name if name in exact else folded.get(name.strip().casefold()) for name in wanted
+    }
+    return {name: match for name, match in found.items() if match is not None}
+
+
+def nearest(name: str, names: Collection[str]) -> str:
+    close = get_close_matches(name, names, n=1)
+    return f" Did you mean {close[0]!r}?" if close else ""
+
+
+def listed(names: Collection[str], most: int = 12) -> str:
+    shown = ", ".join(quoted(name) for name in list(names)[:most])
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+
+
+def quoted(text: str) -> str:
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def row_place(name: str, first_row: int) -> Callable[[int], str]:
+    return lambda row: f"{name}, row {first_row + row + 1}"

@@ -1,0 +1,160 @@
+"""CSV and its kin. The driver cuts blocks at record ends, and Arrow parses them on the workers."""
+
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from dataclasses import dataclass, replace
+from itertools import islice
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from proxflow.arrays import Mask
+from proxflow.errors import ProxflowError
+from proxflow.ingest.cells import Cells, Expected, Wanted
+from proxflow.ingest.dialect import Dialect, Record, records, sniff
+from proxflow.ingest.limits import MIB, SAMPLE_BYTES
+from proxflow.ingest.numbers import NO_NUMBER, sniff_decimal
+from proxflow.ingest.sources import Source
+from proxflow.ingest.streams import TextBlock, read_head, text_blocks
+
+
+class DelimitedReader:
+    def __init__(self, source: Source, expected: Expected) -> None:
+        self.source, self.encoding = source, expected.data.encoding
+        self.dialect = sniff(read_head(source, self.encoding), expected)
+        self.names = self.dialect.names
+        expected.check(self.names, source.name)
+        with closing(self._text(SAMPLE_BYTES)) as blocks:
+            first = next(blocks, TextBlock(source.name, b"", 1, 0))
+        cells = DelimitedBlock(first, self.dialect, None).cells(Wanted(self.names))
+        decimal = sniff_decimal(cells, expected, self.dialect.quoting.delimiter)
+        self._sample = replace(cells, decimal=decimal)
+
+    def sample(self) -> Cells:
+        return self._sample
+
+    def blocks(self, size: int) -> Iterator["DelimitedBlock"]:
+        for text in self._text(size):
+            yield DelimitedBlock(text, self.dialect, self._sample.decimal)
+
+    def _text(self, size: int) -> Generator[TextBlock, None, None]:
+        quoting = self.dialect.quoting
+        return text_blocks(
+            self.source,
+            self.encoding,
+            size,
+            quoting.after_last_record,
+            skip=self.dialect.skip,
+            first_line=self.dialect.first_line,
+            newline=quoting.newline,
+        )
+
+
+@dataclass(frozen=True)
+class DelimitedBlock:
+    text: TextBlock
+    dialect: Dialect
+    decimal: str | None
+
+    def cells(self, wanted: Wanted) -> Cells:
+        """Arrow converts clean numbers itself. Anything else is read again as text."""
+        try:
+            table = self._parse(wanted, max(MIB, 256 * len(self.dialect.names)))
+            clean = wanted.keep_empty_rows or not _empty_rows(table).any()
+        except pa.ArrowInvalid:
+            clean = False
+        if not clean:
+            table = self._parse_as_text(wanted)
+        if table.num_rows != self.text.lines or self._ends_in_quote():
+            self._check_quotes()
+
+        def place(row: int) -> str:
+            record = next(islice(self._records(wanted.keep_empty_rows), row, None))
+            return f"{self.text.name}, line {self.text.first_line + record.line}"
+
+        return Cells(table.num_rows, table, place, self.decimal)
+
+    def _parse(self, wanted: Wanted, batch_bytes: int, *, lenient: bool = False) -> pa.Table:
+        quoting = self.dialect.quoting
+        types = {n: pa.float64() if n in wanted.numbers else pa.string() for n in wanted.names}
+        return pyarrow.csv.read_csv(
+            pa.BufferReader(self.text.data or b"\n"),
+            pyarrow.csv.ReadOptions(
+                use_threads=False, block_size=batch_bytes, column_names=self.dialect.names
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=quoting.delimiter,
+                quote_char=quoting.quote or False,
+                newlines_in_values=quoting.occurs_in(self.text.data),
+                invalid_row_handler=self._skip_if_blank if lenient else None,
+            ),
+            pyarrow.csv.ConvertOptions(
+                column_types=types,
+                include_columns=wanted.names,
+                null_values=[*NO_NUMBER, *wanted.missing],
+                decimal_point=self.decimal or ".",
+            ),
+        )
+
+    def _parse_as_text(self, wanted: Wanted) -> pa.Table:
+        self.text.decode()
+        try:
+            table = self._parse(Wanted(self.dialect.names), len(self.text.data) + 1, lenient=True)
+        except pa.ArrowInvalid as error:
+            self._check_quotes()
+            raise self._ragged_row() or self.text.error(0, str(error)) from None
+        if not wanted.keep_empty_rows and (empty := _empty_rows(table)).any():
+            table = table.filter(~empty)
+        return table.select(wanted.names)
+
+    def _skip_if_blank(self, row: pyarrow.csv.InvalidRow) -> str:
+        blank = not row.text.replace(self.dialect.quoting.delimiter, "").strip(' \t\r\n"\x1a')
+        return "skip" if blank else "error"
+
+    def _records(self, keep_empty_rows: bool) -> Iterator[Record]:
+        quoting, width = self.dialect.quoting, len(self.dialect.names)
+        text = self.text.data.decode(errors="replace")
+        for record in records(text, quoting.delimiter, quoting.quote):
+            if record.filled or (keep_empty_rows and len(record.cells) == width):
+                yield record
+
+    def _ragged_row(self) -> ProxflowError | None:
+        width = len(self.dialect.names)
+        for record in self._records(keep_empty_rows=False):
+            if len(record.cells) != width:
+                return self.text.error(
+                    record.line,
+                    f"expected {width} cells and found {len(record.cells)}. Mend or remove the "
+                    "row, or set data.delimiter or data.quote if the file is read wrongly.",
+                )
+        return None
+
+    def _ends_in_quote(self) -> bool:
+        """A quote that opens on the last line swallows no other, so the count of rows is right."""
+        data, quoting = self.text.data, self.dialect.quoting
+        last_line = data[data.rfind(quoting.newline, 0, len(data) - 1) + 1 :]
+        return quoting.first_unclosed(last_line) is not None
+
+    def _check_quotes(self) -> None:
+        quoting = self.dialect.quoting
+        position = quoting.first_unclosed(self.text.data)
+        if position is not None:
+            raise self.text.error(
+                self.text.data.count(quoting.newline, 0, position),
+                "a quote opens here and is not closed. "
+                "Close it, or set data.quote to none if quotes are plain text in this file.",
+            )
+
+
+def _empty_rows(table: pa.Table) -> Mask:
+    empty = np.ones(table.num_rows, bool)
+    for column in table.itercolumns():
+        if pa.types.is_string(column.type):
+            empty &= pc.match_substring_regex(column, r"^\s*$").to_numpy()
+        else:
+            empty &= column.is_null().to_numpy()
+        if not empty.any():
+            break
+    return empty

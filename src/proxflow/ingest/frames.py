@@ -1,0 +1,260 @@
+"""Data in memory: NumPy arrays, SciPy sparse matrices, pandas frames and Arrow tables."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from proxflow.config import DataConfig
+from proxflow.data.chunks import Sink
+from proxflow.data.executor import Executor
+from proxflow.data.table import Csr, Rows, Schema, Table
+from proxflow.errors import ProxflowError
+from proxflow.ingest.arrays import MatrixBlock, compact, matrix_names
+from proxflow.ingest.cells import Cells, Expected, RawBlock, Wanted, row_place
+from proxflow.ingest.limits import MAX_FEATURE_INDEX, block_bytes
+from proxflow.ingest.passes import Task, store_surveyed
+from proxflow.ingest.rows import Layout, build_rows
+from proxflow.ingest.survey import take_survey
+from proxflow.ingest.tables import unlabelled
+
+_WHERE = "X"
+_SAMPLE_ROWS = 10_000
+
+
+@dataclass(frozen=True)
+class Partition:
+    """Rows in memory. Where an array is not given, the config may name a column of `X` for it."""
+
+    X: Any
+    y: Any = None
+    sample_weight: Any = None
+    groups: Any = None
+    offset: Any = None
+
+
+def ingest_frame(
+    X: Any,
+    y: Any,
+    data: DataConfig,
+    sink: Sink,
+    executor: Executor,
+    *,
+    sample_weight: Any = None,
+    groups: Any = None,
+    offset: Any = None,
+) -> Table:
+    """Columns with no names are x0, x1, ... No column of numbers is left out unasked."""
+    frame = _Frame(Partition(X, y, sample_weight, groups, offset))
+    size = 2 * block_bytes(frame.bytes, executor.budget)
+    return _ingest(frame, data, lambda _: ((b,) for b in frame.blocks(size)), sink, executor)
+
+
+def ingest_partitions(
+    loaders: Sequence[Callable[[], Partition]], data: DataConfig, sink: Sink, executor: Executor
+) -> Table:
+    """Like `ingest_frame`. Each loader is picklable, and a worker calls it for one partition."""
+    first = _Frame(loaders[0]())
+    size = 2 * block_bytes(first.bytes * len(loaders), executor.budget)
+
+    def tasks(layout: Layout) -> Iterator[Task]:
+        expected = Expected(data, layout.schema, layout.required)
+        return (_Loaded(load, expected, size) for load in loaders)
+
+    return _ingest(first, data, tasks, sink, executor)
+
+
+def frame_rows(
+    schema: Schema, X: Any, missing: tuple[str, ...] = (), *, offset: Any = None
+) -> Rows:
+    """Every row of `X`, for prediction. Columns are matched by name, or else by position."""
+    needed = unlabelled(schema)
+    if offset is not None or schema.offset == _ARRAY_NAMES["offset"]:
+        needed = replace(needed, offset=None if offset is None else _ARRAY_NAMES["offset"])
+    layout = Layout(needed, missing)
+    frame = _Frame(Partition(X, offset=offset), Expected(DataConfig(), schema, layout.required))
+    return build_rows(frame.block(0, frame.count).cells(layout.wanted()), layout)[0]
+
+
+_ARRAY_NAMES = {
+    "target": "(y)",
+    "weight": "(sample_weight)",
+    "group": "(groups)",
+    "offset": "(offset)",
+}
+
+
+@dataclass(frozen=True)
+class _TableBlock:
+    table: pa.Table
+    count: int
+    first_row: int
+    sparse: Any = None
+
+    def cells(self, wanted: Wanted) -> Cells:
+        place = row_place(_WHERE, self.first_row)
+        sparse = None if self.sparse is None else _csr(self.sparse, place)
+        return Cells(self.count, self.table, place, sparse=sparse)
+
+
+class _Frame:
+    """One partition, as a matrix of numbers, a sparse matrix or an Arrow table."""
+
+    def __init__(self, part: Partition, expected: Expected | None = None) -> None:
+        expected = expected or Expected(DataConfig())
+        self.matrix = self.sparse = None
+        x, names = part.X, _own_names(part.X)
+        if not hasattr(x, "shape") and not isinstance(x, Mapping):
+            x = np.asarray(x) if np.asarray(x).dtype.kind in "biuf" else np.asarray(x, object)
+        if not isinstance(x, Mapping) and len(x.shape) != 2:
+            raise ProxflowError(f"X must have rows and columns, and has the shape {x.shape}.")
+        schema, columns = expected.schema, {}
+        if hasattr(x, "tocsr") or (schema and schema.sparse):
+            if schema and not schema.sparse:
+                x = x.toarray()
+            else:
+                self.sparse, names = _as_csr(x), []
+        if self.sparse is None:
+            names = expected.rename(names, _WHERE) if names else _by_position(x.shape[1], expected)
+            if isinstance(x, np.ndarray) and x.dtype.kind in "biuf":
+                self.matrix = np.asarray(x)
+            else:
+                columns = {
+                    name: _arrow(values) for name, values in zip(names, _columns(x), strict=True)
+                }
+        self.features = tuple(names)
+        self.count = len(next(iter(columns.values()))) if columns else x.shape[0]
+        given = (part.y, part.sample_weight, part.groups, part.offset)
+        self.roles = {}
+        for (role, name), values in zip(_ARRAY_NAMES.items(), given, strict=True):
+            if values is not None:
+                self.roles[role], columns[name] = name, self._beside(name, values)
+        self.table = pa.table(columns)
+        self.names = (*self.features, *self.roles.values())
+        expected.check(self.names, _WHERE)
+
+    @property
+    def bytes(self) -> int:
+        dense = 0 if self.matrix is None else self.matrix.nbytes
+        return int(self.table.nbytes + dense + (0 if self.sparse is None else 12 * self.sparse.nnz))
+
+    def sample(self) -> Cells:
+        table = self.table.slice(0, _SAMPLE_ROWS)
+        sparse = (
+            None if self.sparse is None else Csr(np.zeros(1, np.int64), np.empty(0, np.int32), None)
+        )
+        return Cells(table.num_rows, table, row_place(_WHERE, 0), sparse=sparse)
+
+    def blocks(self, size: int) -> Iterator[RawBlock]:
+        step = max(1, self.count * size // max(1, self.bytes))
+        return (
+            self.block(start, min(step, self.count - start)) for start in range(0, self.count, step)
+        )
+
+    def block(self, start: int, count: int) -> RawBlock:
+        table, rows = self.table.slice(start, count), slice(start, start + count)
+        if self.matrix is not None:
+            others = dict(zip(table.column_names, table.columns, strict=True))
+            return MatrixBlock(self.matrix[rows], self.features, others, _WHERE, start)
+        return _TableBlock(table, count, start, None if self.sparse is None else self.sparse[rows])
+
+    def _beside(self, name: str, values: Any) -> pa.Array:
+        if not hasattr(values, "iloc") and not isinstance(values, pa.Array | pa.ChunkedArray):
+            values = np.asarray(values)
+        if len(getattr(values, "shape", (1,))) != 1 or len(values) != self.count:
+            raise ProxflowError(
+                f"X has {self.count:,} rows, and {name.strip('()')} has the shape {np.shape(values)}."
+            )
+        return _arrow(values)
+
+
+@dataclass(frozen=True)
+class _Loaded:
+    load: Callable[[], Partition]
+    expected: Expected
+    size: int
+
+    def __iter__(self) -> Iterator[RawBlock]:
+        return _Frame(self.load(), self.expected).blocks(self.size)
+
+
+@dataclass(frozen=True)
+class _InMemory:
+    tasks: Callable[[Layout], Iterator[Task]]
+    name: str = _WHERE
+
+
+def _ingest(
+    first: _Frame,
+    data: DataConfig,
+    tasks: Callable[[Layout], Iterator[Task]],
+    sink: Sink,
+    executor: Executor,
+) -> Table:
+    data = data.model_copy(update=first.roles)
+    survey = take_survey(first.names, first.sample(), data, _WHERE, prunes=False)
+    return store_surveyed(survey, data.missing, _InMemory(tasks), sink, executor)
+
+
+def _own_names(x: Any) -> Sequence[str]:
+    """As in scikit-learn, names count only if they are all strings."""
+    names = list(x) if isinstance(x, Mapping) else getattr(x, "column_names", None)
+    names = list(getattr(x, "columns", ())) if names is None else names
+    return names if all(isinstance(name, str) for name in names) else []
+
+
+def _by_position(width: int, expected: Expected) -> tuple[str, ...]:
+    if expected.schema is None:
+        return matrix_names(width)
+    columns = tuple(name for name in expected.schema.columns if name not in _ARRAY_NAMES.values())
+    names = replace(expected, schema=replace(expected.schema, columns=columns)).names_by_position(
+        width
+    )
+    if names is None:
+        raise ProxflowError(
+            f"X has {width} columns, and the model reads {len(expected.schema.inputs)}."
+        )
+    return names
+
+
+def _columns(x: Any) -> list[Any]:
+    if isinstance(x, np.ndarray):
+        return list(x.T)
+    if hasattr(x, "items"):
+        return [values for _, values in x.items()]
+    return list(pa.table(x).columns)
+
+
+def _arrow(values: Any) -> pa.Array:
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return values
+    try:
+        return pa.array(values, from_pandas=True)
+    except (pa.ArrowException, OverflowError):
+        # Mixed types are read as the text that a file would hold.
+        return pa.array([None if value is None else str(value) for value in values], pa.string())
+
+
+def _as_csr(x: Any) -> Any:
+    from scipy.sparse import csr_array
+
+    if x.shape[1] > MAX_FEATURE_INDEX + 1:
+        raise ProxflowError(
+            f"X has {x.shape[1]:,} columns, and the limit is {MAX_FEATURE_INDEX + 1:,}."
+        )
+    return csr_array(x)
+
+
+def _csr(rows: Any, place: Callable[[int], str]) -> Csr:
+    if not rows.has_canonical_format:
+        rows = rows.copy()
+        rows.sum_duplicates()
+    values = rows.data if rows.dtype == np.float32 else rows.data.astype(np.float64, copy=False)
+    if not (finite := np.isfinite(values)).all():
+        row = int(np.searchsorted(rows.indptr, finite.argmin(), side="right")) - 1
+        raise ProxflowError(f"{place(row)}: a sparse matrix cannot hold NaN or inf.")
+    return compact(
+        Csr(rows.indptr.astype(np.int64), rows.indices.astype(np.int32, copy=False), values)
+    )

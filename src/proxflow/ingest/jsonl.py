@@ -1,0 +1,153 @@
+"""JSON Lines: one object a line. A key that is absent is a missing value."""
+
+import json
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.json
+
+from proxflow.ingest.cells import Cells, Expected, Wanted
+from proxflow.ingest.limits import MAX_COLUMNS, SAMPLE_BYTES
+from proxflow.ingest.levels import spell
+from proxflow.ingest.sources import Source
+from proxflow.ingest.streams import TextBlock, text_blocks
+
+_ARROW_TYPES = {str: pa.string(), bool: pa.bool_(), int: pa.int64(), float: pa.float64()}
+
+
+class JsonReader:
+    def __init__(self, source: Source, expected: Expected) -> None:
+        self.source, self.expected = source, expected
+        with closing(text_blocks(source, expected.data.encoding, SAMPLE_BYTES)) as blocks:
+            self.head = next(blocks, TextBlock(source.name, b"", 1, 0))
+        self.values = _values(self.head)
+        self.names = expected.rename(list(self.values), source.name)
+
+    def sample(self) -> Cells:
+        columns = [_column(values, nested=True) for values in self.values.values()]
+        table = pa.table(columns, names=self.names)
+        return Cells(table.num_rows, table, JsonBlock(self.head, {}, pa.schema([])).place)
+
+    def blocks(self, size: int) -> Iterator["JsonBlock"]:
+        keys = dict(zip(self.names, self.values, strict=True))
+        kinds = {key: _arrow_type(values) for key, values in self.values.items()}
+        schema = pa.schema({key: kind for key, kind in kinds.items() if kind is not None})
+        optional = self.expected.schema.optional if self.expected.schema else ()
+        awaited = set(self.expected.required) - {*self.names, *optional}
+        for text in text_blocks(self.source, self.expected.data.encoding, size):
+            awaited -= {name for name in awaited if _has_key(text.data, name)}
+            yield JsonBlock(text, keys, schema)
+        self.expected.check(
+            [*self.names, *(set(self.expected.required) - awaited)], self.source.name
+        )
+
+
+@dataclass(frozen=True)
+class JsonBlock:
+    text: TextBlock
+    keys: dict[str, str]
+    """Column name -> key, where the first rows have it."""
+    schema: pa.Schema
+    """The types of the first rows. Stating them stops Arrow from reading text as timestamps."""
+
+    def cells(self, wanted: Wanted) -> Cells:
+        keys = {name: self.keys.get(name, name) for name in wanted.names}
+        count, columns = self._by_arrow(set(keys.values())) or self._by_line()
+        unseen: tuple[str, ...] = ()
+        if wanted.known is not None:
+            known = wanted.known | set(self.keys.values())
+            unseen = tuple(key for key in columns if key not in known)
+        keys |= {key: key for key in unseen}
+        absent = pa.nulls(count, pa.string())
+        table = pa.table({name: columns.get(key, absent) for name, key in keys.items()})
+        return Cells(count, table, self.place, unseen=unseen, uniform_types=False)
+
+    def place(self, row: int) -> str:
+        filled = [n for n, line in enumerate(self.text.data.split(b"\n")) if line.strip()]
+        return f"{self.text.name}, line {self.text.first_line + filled[row]}"
+
+    def _by_arrow(self, keys: set[str]) -> tuple[int, dict[str, pa.ChunkedArray]] | None:
+        """None unless each line is one object whose values have the types of the first rows."""
+        with suppress(pa.ArrowException):
+            table = pyarrow.json.read_json(
+                pa.BufferReader(self.text.data),
+                pyarrow.json.ReadOptions(use_threads=False, block_size=len(self.text.data) + 1),
+                pyarrow.json.ParseOptions(explicit_schema=self.schema),
+            )
+            table.validate(full=True)
+            stated = set(self.schema.names)
+            guessed = {field.name for field in table.schema if field.name not in stated}
+            if table.num_rows == self.text.lines and guessed <= set(self.keys.values()) - keys:
+                return table.num_rows, dict(zip(table.column_names, table.columns, strict=True))
+        return None
+
+    def _by_line(self) -> tuple[int, dict[str, pa.Array]]:
+        values = _values(self.text)
+        count = sum(1 for line in self.text.data.split(b"\n") if line.strip())
+        return count, {key: _column(column) for key, column in values.items()}
+
+
+def _values(text: TextBlock) -> dict[str, list[Any]]:
+    text.decode()
+    objects = [
+        _object(text, n, line) for n, line in enumerate(text.data.split(b"\n")) if line.strip()
+    ]
+    keys = dict.fromkeys(key for found in objects for key in found)
+    if len(keys) * len(objects) > 16 * max(len(text.data), MAX_COLUMNS):
+        raise text.error(
+            0,
+            f"the next {len(objects):,} rows have {len(keys):,} different keys. "
+            "Save sparse data in the LIBSVM format.",
+        )
+    return {key: [found.get(key) for found in objects] for key in keys}
+
+
+def _object(text: TextBlock, number: int, line: bytes) -> dict[str, Any]:
+    try:
+        found = json.loads(line.decode())
+    except (ValueError, RecursionError) as error:
+        found = getattr(error, "msg", "nested too deeply or too long a number")
+        raise text.error(
+            number, f"this is not valid JSON ({found}). Write one object a line."
+        ) from None
+    if not isinstance(found, dict):
+        raise text.error(number, "this is not a JSON object. Write one object a line.")
+    return found
+
+
+def _arrow_type(values: list[Any]) -> pa.DataType | None:
+    kinds = set(map(type, values)) - {type(None)} or {str}
+    if kinds == {int, float}:
+        kinds = {float}
+    return _ARROW_TYPES.get(kinds.pop()) if len(kinds) == 1 else None
+
+
+def _column(values: list[Any], *, nested: bool = False) -> pa.Array:
+    """In one type if the values share it. Else as text, spelled as that type would be."""
+    if nested and any(isinstance(value, list | dict) for value in values):
+        return pa.nulls(len(values), pa.list_(pa.null()))
+    kind = _arrow_type(values)
+    if kind is not None:
+        with suppress(OverflowError, UnicodeError, pa.ArrowInvalid):
+            return pa.array(values, kind)
+    floats = iter(
+        spell(pa.array([v for v in values if type(v) is float], pa.float64())).to_pylist()
+    )
+
+    def text(value: Any) -> str | None:
+        if isinstance(value, str):
+            # Half of a surrogate pair, as in a message cut short, has no UTF-8 form.
+            return value.encode(errors="replace").decode()
+        if isinstance(value, float):
+            return str(next(floats))
+        return None if value is None else json.dumps(value)
+
+    return pa.array(map(text, values), pa.string())
+
+
+def _has_key(data: bytes, name: str) -> bool:
+    spellings = (json.dumps(name, ensure_ascii=escaped).encode() for escaped in (True, False))
+    return any(key + colon in data for key in spellings for colon in (b":", b" :"))

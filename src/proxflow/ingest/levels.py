@@ -1,0 +1,104 @@
+"""A column as its distinct values, so that each spelling is examined once."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from proxflow.arrays import Array, Ints, Mask
+from proxflow.data.table import Coded, Strings
+
+
+@dataclass(frozen=True)
+class Levels:
+    """Row i is `names[codes[i]]`, or missing where the code is -1. Every name occurs."""
+
+    codes: Ints
+    names: pa.LargeStringArray
+
+    def counts(self) -> Ints:
+        return np.bincount(self.codes + 1, minlength=len(self.names) + 1)[1:]
+
+    def spread(self, values: Array, missing: float) -> Array:
+        """From a value for each name to a value for each row."""
+        spread: Array = np.append(values, np.array(missing, values.dtype))[self.codes]
+        return spread
+
+    def without(self, dropped: Mask) -> "Levels":
+        if not dropped.any():
+            return self
+        renumbered = np.where(dropped, -1, np.cumsum(~dropped) - 1).astype(np.int32)
+        return Levels(self.spread(renumbered, -1), self.names.filter(~dropped))
+
+    def coded(self) -> Coded:
+        return Coded(self.codes, to_strings(self.names))
+
+
+def levels_of(column: pa.ChunkedArray, missing: tuple[str, ...]) -> Levels:
+    """Values as unpadded text, in order of first appearance. Empty cells are missing."""
+    encoded = pc.dictionary_encode(plain(column).combine_chunks())
+    codes = _codes(encoded)
+    spelled = spell(encoded.dictionary)
+    names = pc.utf8_trim_whitespace(spelled)
+    if not is_text(encoded.dictionary.type) or not names.equals(spelled):
+        merged = pc.dictionary_encode(names)
+        codes, names = Levels(codes, names).spread(_codes(merged), -1), merged.dictionary
+    return Levels(codes, names).without(is_one_of(names, ("", *missing)))
+
+
+def plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """`column` in a type that Arrow's functions accept."""
+    kind = column.type
+    if pa.types.is_dictionary(kind):
+        return plain(column.cast(kind.value_type))
+    if pa.types.is_null(kind) or pa.types.is_string_view(kind):
+        return column.cast(pa.large_string())
+    return column.cast(pa.float32()) if pa.types.is_float16(kind) else column
+
+
+def spell(values: pa.Array) -> pa.LargeStringArray:
+    """Text for values of any type, such that 7, 7.0 and "7" are one level in every format."""
+    if pa.types.is_floating(values.type):
+        numbers = values.to_numpy(zero_copy_only=False)
+        whole = (numbers == np.trunc(numbers)) & (np.abs(numbers) < 2**63)
+        integers = pa.array(np.where(whole, numbers, 0).astype(np.int64)).cast(pa.large_string())
+        text = pc.if_else(whole, integers, values.cast(pa.large_string()))
+        return pc.if_else(np.isnan(numbers), pa.scalar("", pa.large_string()), text)
+    return values.cast(pa.large_string())
+
+
+def is_text(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind))
+
+
+def is_one_of(names: pa.Array, spellings: tuple[str, ...]) -> Mask:
+    return as_mask(pc.is_in(names, pa.array(spellings, names.type)))
+
+
+def matches(names: pa.Array, pattern: str) -> Mask:
+    return as_mask(pc.match_substring_regex(names, f"^(?:{pattern})$"))
+
+
+def as_mask(booleans: pa.BooleanArray) -> Mask:
+    mask: Mask = booleans.to_numpy(zero_copy_only=False)
+    return mask
+
+
+def to_strings(text: pa.LargeStringArray) -> Strings:
+    if len(text) == 0:
+        return Strings(np.empty(0, np.uint8), np.zeros(1, np.int64))
+    _, offset_buffer, data = text.buffers()
+    offsets = np.frombuffer(offset_buffer, np.int64, len(text) + 1, 8 * text.offset)
+    return Strings(np.frombuffer(data, np.uint8)[offsets[0] : offsets[-1]], offsets - offsets[0])
+
+
+def from_strings(strings: Strings) -> pa.LargeStringArray:
+    offsets, data = pa.py_buffer(strings.offsets), pa.py_buffer(strings.data)
+    return pa.LargeStringArray.from_buffers(len(strings.offsets) - 1, offsets, data)
+
+
+def _codes(encoded: pa.DictionaryArray) -> Ints:
+    indices = encoded.indices
+    codes: Ints = (indices.fill_null(-1) if indices.null_count else indices).to_numpy()
+    return codes

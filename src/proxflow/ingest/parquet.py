@@ -1,0 +1,171 @@
+"""Parquet files. Workers read whole row groups; the driver streams those that are too large."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from proxflow.errors import ProxflowError
+from proxflow.ingest.cells import Cells, Expected, RawBlock, Wanted, row_place
+from proxflow.ingest.limits import MIB, SAMPLE_BYTES
+from proxflow.ingest.roles import is_number, may_be_id
+from proxflow.ingest.sources import Source
+
+_SAMPLE_ROWS = 10_000
+_OVERSIZE = 4
+"""Stored values do not grow as text does, so a row group may exceed the block size by this much."""
+
+
+@dataclass(frozen=True)
+class _File:
+    source: Source
+    stored: dict[str, str]
+    """Column name -> its name in the file."""
+    constants: dict[str, str]
+
+    def cells(self, table: pa.Table, names: tuple[str, ...], first_row: int) -> Cells:
+        count, own = table.num_rows, [name for name in names if name in self.stored]
+        stored = [self.stored[name] for name in own]
+        table = table if table.column_names == stored else table.select(stored)
+        table = table if stored == own else table.rename_columns(own)
+        for name in self.constants.keys() & names:
+            table = table.append_column(name, pa.repeat(self.constants[name], count))
+        return Cells(count, table, row_place(self.source.name, first_row))
+
+    def columns(self, names: tuple[str, ...]) -> list[str] | None:
+        """None for all of them, which is quicker on wide data."""
+        columns = [self.stored[name] for name in names if name in self.stored]
+        return None if len(columns) == len(self.stored) else columns
+
+
+@dataclass(frozen=True)
+class _RowGroups:
+    file: _File
+    groups: range
+    first_row: int
+
+    def cells(self, wanted: Wanted) -> Cells:
+        with _open(self.file.source) as parquet:
+            columns = self.file.columns(wanted.names)
+            table = parquet.read_row_groups(self.groups, columns, use_threads=False)
+        return self.file.cells(table, wanted.names, self.first_row)
+
+
+@dataclass(frozen=True)
+class _Batch:
+    file: _File
+    table: pa.Table
+    first_row: int
+
+    def cells(self, wanted: Wanted) -> Cells:
+        return self.file.cells(self.table, wanted.names, self.first_row)
+
+
+class ParquetReader:
+    def __init__(self, source: Source, expected: Expected) -> None:
+        with _open(source) as parquet:
+            self.footer, schema = parquet.metadata, parquet.schema_arrow
+        stored, self.types = schema.names, schema.types
+        constants = {key: value for key, value in source.partition if key not in stored}
+        self.names = expected.rename([*stored, *constants], source.name)
+        expected.check(self.names, source.name)
+        self.file = _File(
+            source,
+            dict(zip(self.names, stored, strict=False)),
+            dict(zip(self.names[len(stored) :], constants.values(), strict=True)),
+        )
+
+    def sample(self) -> Cells:
+        numbers = {
+            name for name, kind in zip(self.names, self.types, strict=False) if is_number(kind)
+        }
+        names = tuple(name for name in self.names if name not in numbers or may_be_id(name))
+        return self._head(names, _SAMPLE_ROWS)
+
+    def blocks(self, size: int) -> Iterator[RawBlock]:
+        row_bytes = self._row_bytes()
+        start = first_row = rows = 0
+        for index in range(self.footer.num_row_groups):
+            group = self.footer.row_group(index)
+            each = max(row_bytes, group.total_byte_size / max(1, group.num_rows))
+            oversize = group.num_rows * each > _OVERSIZE * size
+            if rows and (oversize or (rows + group.num_rows) * each > size):
+                yield _RowGroups(self.file, range(start, index), first_row)
+                start, first_row, rows = index, first_row + rows, 0
+            if oversize:
+                yield from self._batches(index, max(1, int(2 * size / each)), first_row)
+                start, first_row = index + 1, first_row + group.num_rows
+            else:
+                rows += group.num_rows
+        if rows:
+            yield _RowGroups(self.file, range(start, self.footer.num_row_groups), first_row)
+
+    def _batches(self, group: int, rows: int, first_row: int) -> Iterator[_Batch]:
+        with _open(self.file.source) as parquet:
+            for batch in parquet.iter_batches(rows, [group], use_threads=False):
+                yield _Batch(self.file, pa.Table.from_batches([batch]), first_row)
+                first_row += batch.num_rows
+
+    def _row_bytes(self) -> float:
+        """Once decoded. The footer's sizes understate columns of repeated values."""
+        widths = {
+            kind: kind.bit_width / 8
+            for kind in set(self.types)
+            if pa.types.is_primitive(kind) and not pa.types.is_null(kind)
+        }
+        varying = tuple(
+            n for n, kind in zip(self.names, self.types, strict=False) if kind not in widths
+        )
+        head = self._head(varying, 100)
+        return (
+            1
+            + sum(max(4, widths.get(kind, 0)) for kind in self.types)
+            + head.table.nbytes / max(1, head.count)
+        )
+
+    def _head(self, names: tuple[str, ...], rows: int) -> Cells:
+        columns = [self.file.stored[name] for name in names if name in self.file.stored]
+        if not names:
+            return Cells(0, pa.table({}), row_place(self.file.source.name, 0))
+        with _open(self.file.source) as parquet:
+            batches, size = [], 0
+            for batch in parquet.iter_batches(min(rows, 500), columns=columns, use_threads=False):
+                batches.append(batch)
+                size += batch.nbytes
+                if size > SAMPLE_BYTES or sum(map(len, batches)) >= rows:
+                    break
+            table = (
+                pa.Table.from_batches(batches) if batches else parquet.schema_arrow.empty_table()
+            )
+        return self.file.cells(table, names, 0)
+
+
+@contextmanager
+def _open(source: Source) -> Iterator[pq.ParquetFile]:
+    with ExitStack() as stack:
+        where = source.local or stack.enter_context(source.open(seekable=True))
+        try:
+            yield stack.enter_context(
+                pq.ParquetFile(
+                    where,
+                    metadata=_footer(source) if source.version else None,
+                    buffer_size=MIB // 16,
+                    pre_buffer=False,
+                    page_checksum_verification=True,
+                )
+            )
+        except (pa.ArrowException, OSError, UnicodeError) as error:
+            if not source.local and not isinstance(error, pa.ArrowException):
+                raise
+            reason = str(error).splitlines()[0]
+            raise ProxflowError(f"{source.name} cannot be read as Parquet: {reason}") from None
+
+
+@lru_cache(maxsize=2)
+def _footer(source: Source) -> pq.FileMetaData:
+    """It lists every row group, so parsing it again for each would take quadratic time."""
+    with source.open(seekable=True) as stream:
+        return pq.read_metadata(stream)

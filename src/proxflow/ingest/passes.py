@@ -1,0 +1,160 @@
+"""The pass that stores every block, and the check of the sample's roles against what it saw."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Protocol
+
+import numpy as np
+
+from proxflow.arrays import Ints
+from proxflow.data.chunks import Chunk, Sink
+from proxflow.data.executor import Executor
+from proxflow.data.records import pack
+from proxflow.data.table import ColumnNote, Table
+from proxflow.errors import ProxflowError
+from proxflow.ingest.cells import RawBlock, Wanted, listed
+from proxflow.ingest.labels import SeenLabels, merge_labels, sorted_labels
+from proxflow.ingest.profile import Profile
+from proxflow.ingest.rows import Findings, Layout, build_rows
+from proxflow.ingest.survey import Survey
+from proxflow.progress import progress
+
+Task = Iterable[RawBlock]
+"""Blocks that one worker reads in turn."""
+
+
+class Input(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    def tasks(self, layout: Layout) -> Iterable[Task]: ...
+
+
+@dataclass
+class Tally:
+    """The findings of all blocks so far."""
+
+    filled: Ints
+    chunks: list[Chunk] = field(default_factory=list)
+    dropped: int = 0
+    labels: SeenLabels = field(default_factory=dict)
+    profiles: dict[str, Profile] = field(default_factory=dict)
+    faults: dict[str, str] = field(default_factory=dict)
+
+    def add(self, chunk: Chunk | None, found: Findings, numeric: dict[str, int]) -> None:
+        self.chunks += [chunk] if chunk else []
+        self.dropped += found.dropped
+        self.labels = merge_labels(self.labels, found.labels or {})
+        self.filled += found.filled
+        for name, profile in found.profiles.items():
+            self.profiles[name] = self.profiles.get(name, Profile()) + profile
+            if name in numeric:
+                self.filled[numeric[name]] -= found.filled[numeric[name]]
+        for name, fault in found.faults.items():
+            self.faults.setdefault(name, fault)
+
+
+@dataclass(frozen=True)
+class _Store:
+    layout: Layout
+    wanted: Wanted
+    sink: Sink
+    prefix: str
+
+    def __call__(self, item: tuple[int, Task]) -> list[tuple[Chunk | None, Findings]]:
+        number, blocks = item
+        results = []
+        for part, block in enumerate(blocks):
+            rows, found = build_rows(block.cells(self.wanted), self.layout)
+            name = f"{self.prefix}-{number:05}-{part}"
+            chunk = self.sink.write(name, rows.count, pack(rows)) if rows.count else None
+            results.append((chunk, found))
+        return results
+
+
+def store_surveyed(
+    survey: Survey, missing: tuple[str, ...], data: Input, sink: Sink, executor: Executor
+) -> Table:
+    """One pass, and a second only if all rows together give a column another role."""
+    notes = survey.notes()
+    layout = _provisional(survey, notes, missing)
+    wanted = replace(layout.wanted(), known=frozenset(survey.names))
+    tally = _sweep(_Store(layout, wanted, sink, "rows"), data, executor)
+    if tally.chunks or tally.faults:
+        survey = survey.revised(_totals(survey, layout, tally))
+        notes = survey.notes()
+    schema = survey.schema(notes)
+    if not schema.inputs and not schema.sparse:
+        left_out = [f"{note.name} ({note.reason})" for note in notes if note.role == "ignore"]
+        raise ProxflowError(
+            f"{data.name} has no column to learn from."
+            + (f" Left out: {listed(left_out)}." if left_out else "")
+            + "\nList the features in data.numeric, data.categorical or data.text."
+        )
+    if replace(schema, columns=(), optional=()) != replace(layout.schema, columns=(), optional=()):
+        return store(Layout(schema, missing), data, sink, executor, notes, "retyped")
+    if tally.faults:
+        raise ProxflowError(next(iter(tally.faults.values())))
+    return _table(replace(layout, schema=schema), tally, notes, data.name)
+
+
+def store(
+    layout: Layout,
+    data: Input,
+    sink: Sink,
+    executor: Executor,
+    notes: tuple[ColumnNote, ...] = (),
+    prefix: str = "test",
+) -> Table:
+    """Every block, by roles that are settled."""
+    tally = _sweep(_Store(layout, layout.wanted(), sink, prefix), data, executor)
+    return _table(layout, tally, notes, data.name)
+
+
+def _provisional(survey: Survey, notes: tuple[ColumnNote, ...], missing: tuple[str, ...]) -> Layout:
+    unsettled, probes = set(), {}
+    for note in notes:
+        look = survey.looks.get(note.name)
+        if look is None or look.note == "nested":
+            continue
+        if note.role == "ignore" and (look.note != "clock" or look.probes):
+            probes[note.name] = look.probes if "row id" in note.reason else ()
+        elif note.role != "categorical" or look.note not in ("codes", "dictionary"):
+            unsettled.add(note.name)
+    return Layout(survey.schema(notes), missing, frozenset(unsettled), probes)
+
+
+def _sweep(work: _Store, data: Input, executor: Executor) -> Tally:
+    schema = work.layout.schema
+    numeric = {name: index for index, name in enumerate(schema.numeric)}
+    tally = Tally(np.zeros(len(numeric), np.int64))
+    with progress("ingest", unit="rows") as advance:
+        for results in executor.map("ingest", enumerate(data.tasks(work.layout)), work):
+            for chunk, found in results:
+                tally.add(chunk, found, numeric)
+                advance(chunk.rows if chunk else 0)
+    return tally
+
+
+def _totals(survey: Survey, layout: Layout, tally: Tally) -> dict[str, Profile]:
+    """Each column that gave cause for doubt, over all rows."""
+    totals = dict(tally.profiles)
+    for name, filled in zip(layout.schema.numeric, tally.filled.tolist(), strict=True):
+        if name in totals or (not filled and survey.prunes):
+            totals[name] = totals.get(name, Profile()) + Profile(present=filled, numbers=filled)
+    for name, probes in layout.probes.items():
+        if probes and name in totals:
+            totals[name] += survey.looks[name].profile
+    for name in layout.schema.categorical:
+        if name in totals and not totals[name].mostly(totals[name].numbers):
+            del totals[name]
+    return totals
+
+
+def _table(layout: Layout, tally: Tally, notes: tuple[ColumnNote, ...], where: str) -> Table:
+    schema = layout.schema
+    if not tally.chunks:
+        why = f" that have a value in the target {schema.target!r}" if tally.dropped else ""
+        raise ProxflowError(f"{where} has no rows{why}.")
+    labels = sorted_labels(tally.labels, schema.target or "", schema.numeric_target)
+    return Table(schema, tuple(tally.chunks), labels, tally.dropped, notes)

@@ -1,0 +1,233 @@
+"""From a block's cells to `Rows`, by a schema."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from proxflow.arrays import Floats, Ints, Mask
+from proxflow.data.table import Coded, Csr, Rows, Schema
+from proxflow.ingest.cells import Cells, Wanted
+from proxflow.ingest.columns import Columns
+from proxflow.ingest.dates import DAY, date_part
+from proxflow.ingest.labels import SeenLabels, read_target
+from proxflow.ingest.levels import is_one_of
+from proxflow.ingest.numbers import narrowed
+from proxflow.ingest.profile import Profile, number_profile, profile
+
+_INFINITE = "the value is infinite. Mend the cell, or list inf and -inf in data.missing."
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What to make of each block."""
+
+    schema: Schema
+    missing: tuple[str, ...] = ()
+    unsettled: frozenset[str] = frozenset()
+    """Columns whose role rests on the sample, so that evidence on them is gathered."""
+    probes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """Columns that are left out for now, with the values whose repeats are counted."""
+
+    @cached_property
+    def required(self) -> tuple[str, ...]:
+        s = self.schema
+        special = (s.target, s.weight, s.offset, s.exposure, s.group, s.time, s.fold)
+        return tuple(dict.fromkeys((*filter(None, special), *s.inputs)))
+
+    @cached_property
+    def plain_numbers(self) -> frozenset[str]:
+        s = self.schema
+        spelled = {*s.booleans, *(date.name for date in s.dates), s.group, s.fold}
+        special = filter(None, (s.weight, s.offset, s.exposure, s.time))
+        return frozenset({*s.numeric, *special} - spelled)
+
+    def wanted(self, keep: tuple[str, ...] = ()) -> Wanted:
+        names = tuple(dict.fromkeys((*self.required, *self.probes, *keep)))
+        return Wanted(names, self.plain_numbers - set(keep), self.missing, self.schema.numeric)
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What the driver learns from one block."""
+
+    dropped: int
+    labels: SeenLabels | None
+    filled: Ints
+    """Values in each numeric column."""
+    profiles: Mapping[str, Profile]
+    faults: Mapping[str, str]
+    """The first bad cell of each unsettled column: an error if the role stands."""
+
+
+def build_rows(cells: Cells, layout: Layout) -> tuple[Rows, Findings]:
+    """Rows with no target are dropped first, if the schema has a target."""
+    schema = layout.schema
+    columns = Columns(cells, layout.missing, layout.unsettled)
+    target, labels = None, None
+    if schema.target:
+        target, labels, labelled = read_target(columns, schema.target, schema.numeric_target)
+        columns.cells = cells if labelled.all() else _only(cells, labelled)
+    seconds = {date.name: columns.seconds(date.name, date.day_first) for date in schema.dates}
+    numeric, filled = _numeric(columns, layout, seconds)
+    rows = Rows(
+        count=columns.cells.count,
+        numeric=numeric,
+        categorical=_categorical(columns, schema, seconds),
+        text=tuple(columns.text(name) for name in schema.text),
+        sparse=columns.cells.sparse,
+        target=target,
+        weight=_weight(columns, schema.weight) if schema.weight else None,
+        offset=_offset(columns, schema),
+        group=_complete_codes(columns, schema.group) if schema.group else None,
+        time=_complete(columns, schema.time, seconds) if schema.time else None,
+        fold=_complete_codes(columns, schema.fold) if schema.fold else None,
+    )
+    watched = _watch(Columns(cells, layout.missing, ()), layout)
+    profiles = columns.profiles | watched
+    return rows, Findings(cells.count - rows.count, labels, filled, profiles, columns.faults)
+
+
+def _only(cells: Cells, kept: Mask) -> Cells:
+    origins = np.flatnonzero(kept)
+    return replace(
+        cells,
+        count=len(origins),
+        table=cells.table.filter(kept),
+        place=lambda row: cells.place(int(origins[row])),
+        matrix=None if cells.matrix is None else cells.matrix[:, kept],
+        sparse=cells.sparse and _sparse_rows(cells.sparse, kept),
+    )
+
+
+def _sparse_rows(sparse: Csr, kept: Mask) -> Csr:
+    lengths = np.diff(sparse.starts)
+    entries = np.repeat(kept, lengths)
+    starts = np.concatenate([[0], np.cumsum(lengths[kept])])
+    return Csr(
+        starts, sparse.columns[entries], None if sparse.values is None else sparse.values[entries]
+    )
+
+
+def _numeric(
+    columns: Columns, layout: Layout, seconds: Mapping[str, Floats]
+) -> tuple[Floats, Ints]:
+    names, matrix = layout.schema.numeric, columns.cells.matrix
+    if matrix is None:
+        matrix = _stack(columns, layout, seconds)
+    if len(columns.sentinels):
+        matrix = np.where(np.isin(matrix, columns.sentinels.astype(matrix.dtype)), np.nan, matrix)
+    finite = np.isfinite(matrix)
+    if finite.all():
+        return narrowed(matrix), np.full(len(names), matrix.shape[1])
+    if (infinite := np.isinf(matrix)).any():
+        row, column = np.argwhere(infinite.T)[0]
+        raise columns.error(names[column], row, _INFINITE)
+    return narrowed(matrix), np.count_nonzero(finite, axis=1)
+
+
+def _stack(columns: Columns, layout: Layout, seconds: Mapping[str, Floats]) -> Floats:
+    """(numeric columns, rows). Arrow copies the plain ones in one call."""
+    names, cells = layout.schema.numeric, columns.cells
+    if not names or not cells.count:
+        return np.empty((len(names), cells.count), np.float32)
+    table = cells.table.select(names)
+    kinds = table.schema.types
+    usable = {
+        kind
+        for kind in set(kinds)
+        if pa.types.is_integer(kind) or kind in (pa.float32(), pa.float64())
+    }
+    is_plain = [
+        k in usable and n in layout.plain_numbers for n, k in zip(names, kinds, strict=True)
+    ]
+    if all(is_plain):
+        return _tensor(table)
+    matrix = np.empty((len(names), cells.count))
+    if any(is_plain):
+        matrix[is_plain] = _tensor(table.select(np.flatnonzero(is_plain).tolist()))
+    for index in np.flatnonzero(np.logical_not(is_plain)):
+        name = names[index]
+        if name in seconds:
+            matrix[index] = seconds[name] / DAY
+        else:
+            matrix[index] = columns.numbers(name, boolean=name in layout.schema.booleans)
+    return matrix
+
+
+def _tensor(table: pa.Table) -> Floats:
+    parts = [
+        batch.to_tensor(null_to_nan=True, row_major=False).to_numpy().T
+        for batch in table.to_batches()
+        if batch.num_rows
+    ]
+    return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
+
+
+def _categorical(
+    columns: Columns, schema: Schema, seconds: Mapping[str, Floats]
+) -> tuple[Coded, ...]:
+    coded = {
+        f"{date.name}.{part}": date_part(seconds[date.name], part)
+        for date in schema.dates
+        for part in date.parts
+    }
+    for name in schema.categorical:
+        if name not in coded:
+            levels = columns.levels(name)
+            if name in columns.unsettled:
+                columns.profiles[name] = number_profile(levels, columns.cells.decimal)
+            coded[name] = levels.coded()
+    return tuple(coded[name] for name in schema.categorical)
+
+
+def _complete(columns: Columns, name: str, seconds: Mapping[str, Floats]) -> Floats:
+    values = seconds[name] / DAY if name in seconds else columns.numbers(name)
+    if name not in columns.faults:
+        good = np.isfinite(values) & ~np.isin(values, columns.sentinels)
+        columns.require(name, good, "every row needs a finite value here. Mend or remove the row.")
+    return values
+
+
+def _complete_codes(columns: Columns, name: str) -> Coded:
+    levels = columns.levels(name)
+    columns.require(
+        name, levels.codes >= 0, "every row needs a value here. Mend or remove the row."
+    )
+    return levels.coded()
+
+
+def _weight(columns: Columns, name: str) -> Floats:
+    weight = _complete(columns, name, {})
+    columns.require(name, weight >= 0, "a weight cannot be negative. Mend or remove the row.")
+    return weight
+
+
+def _offset(columns: Columns, schema: Schema) -> Floats | None:
+    offset = _complete(columns, schema.offset, {}) if schema.offset else None
+    if not schema.exposure:
+        return offset
+    exposure = _complete(columns, schema.exposure, {})
+    columns.require(
+        schema.exposure, exposure > 0, "an exposure must be above 0. Mend or remove the row."
+    )
+    logarithm: Floats = np.log(exposure)
+    return logarithm if offset is None else offset + logarithm
+
+
+def _watch(columns: Columns, layout: Layout) -> dict[str, Profile]:
+    """Evidence on columns that are left out, and on JSON keys that are new to the schema."""
+    found = {}
+    for name, probes in layout.probes.items():
+        levels = columns.levels(name)
+        if probes:
+            found[name] = Profile(
+                repeats=int(levels.counts()[is_one_of(levels.names, probes)].sum())
+            )
+        else:
+            found[name] = profile(levels, columns.cells.decimal)
+    for name in columns.cells.unseen:
+        found[name] = profile(columns.levels(name), columns.cells.decimal)
+    return found

@@ -1,0 +1,144 @@
+"""A text file as UTF-8 bytes, cut into blocks of whole records."""
+
+import codecs
+import lzma
+import zipfile
+import zlib
+from collections.abc import Callable, Generator, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, field
+from pathlib import PurePosixPath
+from typing import IO
+
+import numpy as np
+import pyarrow as pa
+
+from proxflow.errors import ProxflowError
+from proxflow.ingest.limits import MAX_ROW_BYTES, MIB, SAMPLE_BYTES
+from proxflow.ingest.sources import Source
+
+_ARROW_CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
+COMPRESSED_SUFFIXES = (*_ARROW_CODECS, ".xz", ".zip")
+
+
+@dataclass(frozen=True)
+class TextBlock:
+    """Whole records, and where they are in their file."""
+
+    name: str
+    data: bytes = field(repr=False)
+    first_line: int
+    lines: int
+
+    def error(self, line: int, problem: str) -> ProxflowError:
+        """`line` counts from 0 within the block."""
+        return ProxflowError(f"{self.name}, line {self.first_line + line}: {problem}")
+
+    def decode(self) -> str:
+        try:
+            return self.data.decode()
+        except UnicodeDecodeError as error:
+            line = self.data.count(b"\n", 0, error.start)
+            raise self.error(line, _not_encoded_as("utf-8")) from None
+
+
+def is_compressed(source: Source) -> bool:
+    return source.name.lower().endswith(COMPRESSED_SUFFIXES)
+
+
+def after_last_line(data: bytes) -> int:
+    return data.rfind(b"\n") + 1
+
+
+def read_head(source: Source, encoding: str) -> TextBlock:
+    """The first lines, for sniffing. The last of them may end inside a quoted cell."""
+
+    def cut(data: bytes) -> int:
+        return after_last_line(data) or data.rfind(b"\r") + 1
+
+    with closing(text_blocks(source, encoding, SAMPLE_BYTES, cut)) as blocks:
+        head = next(blocks, TextBlock(source.name, b"", 1, 0))
+        # Very long rows: the header alone shows too little.
+        while head.lines < 8 and b"\r" not in head.data and (more := next(blocks, None)):
+            head = TextBlock(source.name, head.data + more.data, 1, head.lines + more.lines)
+        return head
+
+
+def text_blocks(
+    source: Source,
+    encoding: str,
+    size: int,
+    cut: Callable[[bytes], int] = after_last_line,
+    *,
+    skip: int = 0,
+    first_line: int = 1,
+    newline: bytes = b"\n",
+) -> Generator[TextBlock, None, None]:
+    """Blocks of about `size` bytes after the first `skip`; `cut` finds the last record's end."""
+    with _open_text(source, encoding) as stream:
+        rest = stream.read(len(codecs.BOM_UTF8)).removeprefix(codecs.BOM_UTF8)
+        rest = (rest + stream.read(skip))[skip:]
+        while True:
+            # Doubling keeps the time linear while one record outgrows the block.
+            more = stream.read(max(size, len(rest)))
+            data = rest + more
+            end = cut(data) if more else len(data)
+            if end:
+                block = data[:end]
+                lines = int(np.count_nonzero(np.frombuffer(block, np.uint8) == newline[0]))
+                lines += not block.endswith(newline)
+                yield TextBlock(source.name, block, first_line, lines)
+                first_line += lines
+            if not more:
+                return
+            rest = data[end:]
+            if len(rest) > MAX_ROW_BYTES:
+                raise ProxflowError(
+                    f"{source.name}, line {first_line}: the row is longer than the limit of "
+                    f"{MAX_ROW_BYTES // MIB} MiB. Look for a quote that is never closed."
+                )
+
+
+@contextmanager
+def _open_text(source: Source, encoding: str) -> Iterator[IO[bytes]]:
+    try:
+        codecs.lookup(encoding)
+    except LookupError:
+        raise ProxflowError(
+            f"data.encoding: {encoding!r} is unknown. Try utf-8, cp1252, latin-1 or utf-16."
+        ) from None
+    suffix = PurePosixPath(source.name).suffix.lower()
+    with source.open(seekable=suffix == ".zip") as stored, ExitStack() as stack:
+        try:
+            plain = stack.enter_context(_decompress(stored, suffix, source.name))
+            yield pa.transcoding_input_stream(pa.input_stream(plain), encoding, "utf-8")
+        except UnicodeError:
+            raise ProxflowError(f"{source.name}: {_not_encoded_as(encoding)}") from None
+        except (OSError, EOFError, lzma.LZMAError, zipfile.BadZipFile, zlib.error) as error:
+            if not is_compressed(source) or not source.local:
+                raise
+            raise ProxflowError(
+                f"{source.name} is truncated or damaged ({error}). Copy or download it again."
+            ) from None
+
+
+def _decompress(stored: IO[bytes], suffix: str, name: str) -> IO[bytes]:
+    if suffix in _ARROW_CODECS:
+        unpacked: IO[bytes] = pa.input_stream(stored, _ARROW_CODECS[suffix], buffer_size=MIB)
+        return unpacked
+    if suffix == ".xz":
+        return lzma.open(stored)
+    if suffix == ".zip":
+        archive = zipfile.ZipFile(stored)
+        files = [f for f in archive.namelist() if not f.endswith("/") and "__MACOSX" not in f]
+        if len(files) != 1:
+            raise ProxflowError(f"{name} holds {len(files)} files, not one. Unpack it first.")
+        return archive.open(files[0])
+    return stored
+
+
+def _not_encoded_as(encoding: str) -> str:
+    return (
+        f"the text is not valid {encoding}. "
+        "Set data.encoding to the file's encoding, such as cp1252, latin-1 or utf-16."
+    )

@@ -1,0 +1,201 @@
+"""The ways to read files: for training, for testing, and for prediction."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
+
+from proxflow.config import DataConfig
+from proxflow.data.chunks import Sink
+from proxflow.data.executor import Budget, Executor
+from proxflow.data.table import ColumnNote, DateColumn, Rows, Schema, Table
+from proxflow.errors import ProxflowError
+from proxflow.ingest.arrays import TARGET
+from proxflow.ingest.cells import Expected, RawBlock, Reader, Wanted, listed, match_names, unnamed
+from proxflow.ingest.formats import format_of, open_reader
+from proxflow.ingest.levels import spell
+from proxflow.ingest.limits import block_bytes
+from proxflow.ingest.passes import Task, store, store_surveyed
+from proxflow.ingest.rows import Layout, build_rows
+from proxflow.ingest.sources import Source, list_sources
+from proxflow.ingest.streams import is_compressed
+from proxflow.ingest.survey import Survey, take_survey
+
+Paths = Iterable[str | os.PathLike[str]]
+_USUAL_COMPRESSION = 4
+
+
+@dataclass(frozen=True)
+class Parsed:
+    rows: Rows
+    kept: pa.Table
+    """The columns to carry along: text from text formats, and Parquet's own types."""
+
+
+@dataclass(frozen=True)
+class Block:
+    """Some rows of a file, still to be parsed. Picklable."""
+
+    raw: RawBlock
+    layout: Layout
+    wanted: Wanted
+    keep: tuple[str, ...]
+
+    def parse(self) -> Parsed:
+        cells = self.raw.cells(self.wanted)
+        kept = cells.table.select(self.keep)
+        if not cells.uniform_types:
+            kept = pa.table({name: spell(kept[name].combine_chunks()) for name in self.keep})
+        return Parsed(build_rows(cells, self.layout)[0], kept)
+
+
+def ingest(data: DataConfig, sink: Sink, executor: Executor) -> Table:
+    """Read `data.path`, and infer the roles that `data` does not state."""
+    sources = list_sources(data.path)
+    reader, survey = _survey(sources[0], data)
+    files = _Files(sources, data, executor.budget, foreign=False, first=reader)
+    return store_surveyed(survey, data.missing, files, sink, executor)
+
+
+def ingest_like(
+    schema: Schema, paths: Paths, data: DataConfig, sink: Sink, executor: Executor
+) -> Table:
+    """Labelled rows by a model's schema. They are weighted if the files have the weights."""
+    files = _Files(list_sources(paths), data, executor.budget, foreign=True)
+    layout = Layout(
+        replace(
+            schema, weight=None, group=None, time=None, fold=None, dates=_feature_dates(schema)
+        ),
+        data.missing,
+    )
+    if (
+        schema.weight
+        and schema.weight in open_reader(files.sources[0], files.expected(layout)).names
+    ):
+        layout = Layout(replace(layout.schema, weight=schema.weight), data.missing)
+    return store(layout, files, sink, executor)
+
+
+def read_blocks(
+    schema: Schema,
+    paths: Paths,
+    data: DataConfig,
+    *,
+    keep: Sequence[str] = (),
+    budget: Budget | None = None,
+) -> Iterator[Block]:
+    """Every row, in order and with no target, for prediction."""
+    layout = Layout(unlabelled(schema), data.missing)
+    files = _Files(list_sources(paths), data, budget, foreign=True)
+    for source in files.sources:
+        known = match_names(keep, schema.columns)
+        kept = tuple(dict.fromkeys(known.get(name, name) for name in keep))
+        expected = replace(
+            files.expected(layout), schema=schema, required=layout.required + kept, other=kept
+        )
+        reader = open_reader(source, expected)
+        # With nothing but features in the file, a row of empty cells is a row of missing values.
+        only_features = set(reader.names) <= set(layout.required)
+        wanted = replace(layout.wanted(kept), keep_empty_rows=only_features)
+        for raw in reader.blocks(files.block_bytes):
+            yield Block(raw, layout, wanted, kept)
+
+
+def describe(data: DataConfig) -> tuple[ColumnNote, ...]:
+    """The role of each column, judged on the first rows."""
+    return _survey(list_sources(data.path)[0], data)[1].notes()
+
+
+def unlabelled(schema: Schema) -> Schema:
+    """Only what a prediction needs."""
+    return replace(
+        schema,
+        target=None,
+        weight=None,
+        group=None,
+        time=None,
+        fold=None,
+        dates=_feature_dates(schema),
+    )
+
+
+def _feature_dates(schema: Schema) -> tuple[DateColumn, ...]:
+    return tuple(date for date in schema.dates if date.name != schema.time)
+
+
+def _survey(source: Source, data: DataConfig) -> tuple[Reader, Survey]:
+    expected = Expected(data)
+    kind = format_of(source, expected)
+    reader = open_reader(source, expected)
+    is_array = kind in ("libsvm", "npz", "zarr")
+    if is_array:
+        data = data.model_copy(update={"target": TARGET})
+    sample = reader.sample()
+    survey = take_survey(reader.names, sample, data, source.name, prunes=not is_array)
+    if kind == "jsonl":
+        gaps = (name for name in reader.names if sample.table.column(name).null_count)
+        survey = replace(survey, optional=tuple(gaps))
+    return reader, survey
+
+
+@dataclass(frozen=True)
+class _Files:
+    sources: tuple[Source, ...]
+    data: DataConfig
+    budget: Budget | None
+    foreign: bool
+    first: Reader | None = None
+
+    @property
+    def name(self) -> str:
+        others = len(self.sources) - 1
+        return self.sources[0].name + (f" (with {others} more)" if others else "")
+
+    @property
+    def block_bytes(self) -> int:
+        total = sum(s.size * (_USUAL_COMPRESSION if is_compressed(s) else 1) for s in self.sources)
+        return block_bytes(total, self.budget)
+
+    def expected(self, layout: Layout) -> Expected:
+        return Expected(
+            self.data, layout.schema, (*layout.required, *layout.probes), foreign=self.foreign
+        )
+
+    def tasks(self, layout: Layout) -> Iterator[Task]:
+        """Given enough files, a worker reads a whole one. Otherwise the driver cuts blocks."""
+        size, expected = self.block_bytes, self.expected(layout)
+        share = sum(source.size for source in self.sources) / (
+            self.budget.slots if self.budget else 1
+        )
+        for index, source in enumerate(self.sources):
+            whole = _WholeFile(source, expected, size, self.sources[0].name)
+            if index == 0 and self.first:
+                yield from ((block,) for block in self.first.blocks(size))
+            elif source.size <= share / 2:
+                yield whole
+            else:
+                yield from ((block,) for block in whole)
+
+
+@dataclass(frozen=True)
+class _WholeFile:
+    source: Source
+    expected: Expected
+    size: int
+    first: str
+
+    def __iter__(self) -> Iterator[RawBlock]:
+        reader = open_reader(self.source, self.expected)
+        if not self.expected.foreign and format_of(self.source, self.expected) != "jsonl":
+            self._refuse_extra_columns(reader.names)
+        return reader.blocks(self.size)
+
+    def _refuse_extra_columns(self, names: tuple[str, ...]) -> None:
+        known = set(self.expected.schema.columns if self.expected.schema else names)
+        extra = [name for i, name in enumerate(names) if name not in known and name != unnamed(i)]
+        if extra:
+            raise ProxflowError(
+                f"{self.first} has no column {listed(extra)}, which {self.source.name} has. "
+                "Give all files the same columns."
+            )
