@@ -11,11 +11,11 @@ import numpy as np
 from proxflow.arrays import Floats, Ints
 from proxflow.data.design import Design, Scaling
 from proxflow.data.table import ColumnNote, Table
+from proxflow.errors import redact
 from proxflow.metrics import Diagnostics, metric_names
 from proxflow.metrics.sums import ratio
 from proxflow.results.coefficients import Coefficients
 from proxflow.results.documents import Details, Diagnosed, Summary, ValidationCurve
-from proxflow.results.provenance import redact
 from proxflow.spreadsheet import write_csv
 
 if TYPE_CHECKING:

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from proxflow.config.settings import Config
-from proxflow.errors import ProxflowError
+from proxflow.errors import ProxflowError, redact
 from proxflow.results.documents import EXPERIMENTS, Standing, Summary
 from proxflow.results.leaderboard import rank, write_leaderboard
-from proxflow.results.provenance import package_versions, public_config, redact
+from proxflow.results.provenance import package_versions, public_config
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,90 @@
+"""Charts as plain data, which BokehJS draws when the page opens.
+
+Building them with Bokeh's Python models would add a second to every run. Users' text goes only
+into legends, which are escaped HTML, and tooltip values, which Bokeh inserts as text. It never
+goes on an axis, where Bokeh would read `$$` as mathematics.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from proxflow.results.documents import Number
+from proxflow.results.wording import number
+
+BLUE, ORANGE, GREY, RED = "#2563c9", "#e07b1a", "#9aa3af", "#c92a2a"
+PALETTE = (
+    *(BLUE, ORANGE, "#2b9a66", "#c2417d", "#7c55c7"),
+    *("#0e9fb5", "#a8860b", "#d6452f", "#6b8e23", "#8a5a44"),
+)
+
+
+@dataclass(frozen=True)
+class Layer:
+    glyph: str
+    """A method of Bokeh's figure."""
+    columns: Mapping[str, Sequence[Number]]
+    """The glyph's coordinates, in the order in which that method takes them."""
+    color: str
+    style: Mapping[str, object] = field(default_factory=dict)
+    label: str | None = None
+    """Its entry in the legend."""
+    tips: Sequence[str] = ()
+    """A tooltip for each point."""
+
+    def labelled(self, label: str | None) -> "Layer":
+        return replace(self, label=label)
+
+
+@dataclass(frozen=True)
+class Axis:
+    label: str
+    log: bool = False
+    flipped: bool = False
+    limits: tuple[float, float] | None = None
+
+
+@dataclass(frozen=True)
+class Chart:
+    title: str
+    caption: str
+    x: Axis
+    y: Axis
+    layers: Sequence[Layer]
+
+
+Values = Sequence[Number]
+
+
+def line(x: Values, y: Values, color: str, tips: Sequence[str] = (), width: float = 2) -> Layer:
+    return Layer("line", {"x": x, "y": y}, color, {"line_width": width}, tips=tips)
+
+
+def dots(x: Values, y: Values, color: str, tips: Sequence[str] = (), size: float = 6) -> Layer:
+    return Layer("scatter", {"x": x, "y": y}, color, {"size": size}, tips=tips)
+
+
+def error_bars(x: Values, mean: Values, error: Values, color: str) -> Layer:
+    bars = [(at, m, e) for at, m, e in zip(x, mean, error, strict=True) if m is not None and e]
+    at, low, high = [b[0] for b in bars], [m - e for _, m, e in bars], [m + e for _, m, e in bars]
+    columns = {"x0": at, "y0": low, "x1": at, "y1": high}
+    return Layer("segment", columns, color, {"line_width": 1.5, "line_alpha": 0.55})
+
+
+def guide(glyph: str, color: str = GREY, **columns: Values) -> Layer:
+    """A dashed `line`, `hspan` or `vspan` to read the data against."""
+    return Layer(glyph, columns, color, {"line_width": 1.5, "line_dash": [5, 4]})
+
+
+def tooltips(prefix: str = "", /, **figures: Values) -> list[str]:
+    """Such as `age: lambda 0.1000, effect 2.000`, for each point."""
+    names = [name.replace("_", " ") for name in figures]
+    return [
+        (f"{prefix}: " if prefix else "")
+        + ", ".join(f"{name} {number(value)}" for name, value in zip(names, point, strict=True))
+        for point in zip(*figures.values(), strict=True)
+    ]
+
+
+def shortened(text: str, length: int = 60) -> str:
+    """Names that share a long start stay distinct, because the middle is what goes."""
+    return text if len(text) <= length else f"{text[: length // 2]}\u2026{text[-length // 2 + 1 :]}"

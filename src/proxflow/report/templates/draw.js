@@ -1,0 +1,65 @@
+// Draws each chart that report/chart.py describes.
+const INK = "#52606d";
+const RULE = "#e6e9ee";
+const FONT = getComputedStyle(document.body).fontFamily;
+
+function range(axis) {
+  return axis.limits
+    ? new Bokeh.Range1d({ start: axis.limits[0], end: axis.limits[1] })
+    : new Bokeh.DataRange1d({ flipped: axis.flipped, range_padding: 0.06 });
+}
+
+function emptyPlot({ x, y }) {
+  const plot = Bokeh.Plotting.figure({
+    sizing_mode: "stretch_both",
+    tools: "box_zoom,reset,save",
+    toolbar_location: "right",
+    toolbar_inner: true,
+    outline_line_color: null,
+    x_axis_label: x.label,
+    y_axis_label: y.label,
+    x_axis_type: x.log ? "log" : "linear",
+    y_axis_type: y.log ? "log" : "linear",
+    x_range: range(x),
+    y_range: range(y),
+  });
+  plot.toolbar.setv({ logo: null, autohide: true });
+  for (const axis of [...plot.xaxes, ...plot.yaxes]) {
+    axis.setv({
+      axis_line_color: null,
+      major_tick_line_color: null,
+      minor_tick_line_color: null,
+      major_tick_out: 0,
+      axis_label_text_color: INK,
+      axis_label_text_font: FONT,
+      axis_label_text_font_size: "12px",
+      axis_label_text_font_style: "normal",
+      major_label_text_color: INK,
+      major_label_text_font: FONT,
+    });
+  }
+  for (const grid of [...plot.xgrids, ...plot.ygrids]) grid.grid_line_color = RULE;
+  return plot;
+}
+
+function addLayer(plot, { glyph, columns, color, style, tips }) {
+  const data = tips.length ? { tip: tips } : {};
+  for (const [name, values] of Object.entries(columns)) {
+    data[name] = values.map((value) => value ?? NaN);
+  }
+  const fields = Object.keys(columns).map((field) => ({ field }));
+  return plot[glyph](...fields, { color, ...style, source: new Bokeh.ColumnDataSource({ data }) });
+}
+
+async function draw(element) {
+  const chart = JSON.parse(element.querySelector("script").textContent);
+  const plot = emptyPlot(chart);
+  const renderers = chart.layers
+    .map((layer) => addLayer(plot, layer))
+    .filter((_, index) => chart.layers[index].tips.length);
+  plot.add_tools(new Bokeh.HoverTool({ renderers, tooltips: "@tip", visible: false }));
+  await Bokeh.Plotting.show(plot, element);
+  element.classList.add("drawn");
+}
+
+document.querySelectorAll(".plot").forEach(draw);
