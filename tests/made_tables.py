@@ -1,5 +1,6 @@
 """Tables built straight from Python values, and their designs read back as plain matrices."""
 
+import pickle
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -15,6 +16,15 @@ from proxflow.data.table import Coded, Csr, Labels, Rows, Schema, Table
 from proxflow.data.threads import ThreadExecutor
 from proxflow.features import feature_names, featurize, scale
 from proxflow.split import split
+
+
+class PicklingExecutor(ThreadExecutor):
+    """Work and results go through pickle, as they do between machines."""
+
+    def map(self, name, items, work):
+        work = pickle.loads(pickle.dumps(work))
+        return (pickle.loads(pickle.dumps(result)) for result in super().map(name, items, work))
+
 
 EXECUTOR = ThreadExecutor(2)
 
@@ -70,9 +80,9 @@ def make_table(y, numeric=None, categorical=None, text=None, sparse=None, chunk=
     return Table(schema, chunks, labels if len(distinct) <= 100 else None, 0, ())
 
 
-def split_table(table, folds=5, seed=0, **data):
+def split_table(table, folds=5, seed=0, executor=EXECUTOR, **data):
     cv = CvConfig(folds=folds, seed=seed)
-    return split(table, DataConfig(**data), cv, MemorySink(), EXECUTOR)
+    return split(table, DataConfig(**data), cv, MemorySink(), executor)
 
 
 def parts_of(divided):
@@ -92,7 +102,7 @@ class Prepared:
 
     def __post_init__(self):
         self.split = split_table(
-            self.table, self.folds, holdout=self.holdout, fraction=self.fraction
+            self.table, self.folds, 0, self.executor, holdout=self.holdout, fraction=self.fraction
         )
         stage = self.features, MemorySink(), self.executor
         self.featurizer, self.design = featurize(self.table, self.split, *stage)

@@ -3,7 +3,15 @@ from collections import Counter
 import mmh3
 import numpy as np
 import pytest
-from made_tables import EXECUTOR, documents, make_table, mixed_columns, parts_of, prepare
+from made_tables import (
+    EXECUTOR,
+    PicklingExecutor,
+    documents,
+    make_table,
+    mixed_columns,
+    parts_of,
+    prepare,
+)
 from scipy.sparse import csr_array
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.preprocessing import KBinsDiscretizer, OneHotEncoder, PolynomialFeatures
@@ -168,7 +176,7 @@ def test_nothing_is_learned_from_holdout_rows(features):
 
 
 def test_chunks_and_budget_do_not_matter():
-    tight = ThreadExecutor(2)
+    tight = PicklingExecutor(2)
     tight.budget = Budget(slots=2, task_bytes=4000, driver_bytes=10**6)
     options = {"degree": 2, "max_levels": 10, "hash_bits": 10, "scaling": "minmax"}
     whole = prepare(make_table(**mixed_columns()), **options)
@@ -186,10 +194,20 @@ def test_the_most_frequent_term_names_a_shared_column(rng, spare, exact, monkeyp
     done = prepare(make_table(range(201), text={"t": corpus}, chunk=70), hash_bits=5, ngrams=2)
     analyze = CountVectorizer(ngram_range=(1, 2)).build_analyzer()
     counts = Counter(term for document in corpus for term in analyze(document))
-    expected = {}
-    for term in sorted(counts, key=lambda term: (-counts[term], term)):
-        expected.setdefault(abs(mmh3.hash(term)) % 32, f"t:{term}")
-    assert done.names[:exact] == [expected[address] for address in done.design.addresses[:exact]]
+    most = Counter()
+    for term, count in counts.items():
+        most |= Counter({abs(mmh3.hash(term)) % 32: count})
+    for name, address in zip(done.names[:exact], done.design.addresses, strict=False):
+        assert abs(mmh3.hash(name.removeprefix("t:"))) % 32 == address
+        assert counts[name.removeprefix("t:")] == most[address]
+
+
+def test_the_most_frequent_level_names_a_shared_column():
+    columns = {"a": list("pqrsst"), "b": list("xxxxyz")}
+    done = prepare(make_table(range(6), categorical=columns, chunk=2), max_levels=0, hash_bits=1)
+    shared = abs(mmh3.hash("x", mmh3.hash("b", signed=False))) % 2
+    used = list(done.design.addresses - done.featurizer.layout.hashed_start)
+    assert done.names[used.index(shared)] == "b=x"
 
 
 def test_names_come_in_the_order_asked():
@@ -206,6 +224,12 @@ def test_a_stored_featurizer_and_design_come_back(tmp_path):
     featurizer = load_record(tmp_path, "featurizer", Featurizer)
     everything = np.arange(done.design.features)
     assert feature_names(featurizer, stored[1], done.table, everything, EXECUTOR) == done.names
+
+
+def test_an_address_space_beyond_the_budget_is_refused():
+    table = make_table(range(3), text={"t": ["some words"] * 3})
+    with pytest.raises(ProxflowError, match=r"cluster\.memory.*needs 872 MB"):
+        prepare(table, executor=ThreadExecutor(1, 10**9), hash_bits=26)
 
 
 def test_rows_without_features_are_refused():

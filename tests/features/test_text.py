@@ -1,5 +1,10 @@
+import gzip
+import json
+import os
 import re
 import sys
+from itertools import islice
+from pathlib import Path
 
 import mmh3
 import numpy as np
@@ -59,6 +64,13 @@ def test_counts_equal_scikit_learns(ngrams, bits, monkeypatch):
 @given(st.lists(st.text() | st.text("aB_ .éΣ"), min_size=1), st.integers(1, 3))
 def test_counts_equal_scikit_learns_on_any_text(texts, ngrams):
     assert_counts_match(texts, ngrams, 12)
+
+
+@pytest.mark.skipif("PROXFLOW_DATA" not in os.environ, reason="PROXFLOW_DATA is unset")
+@pytest.mark.parametrize("name", ["imdb", "20news"])
+def test_counts_equal_scikit_learns_on_real_text(name):
+    with gzip.open(Path(os.environ["PROXFLOW_DATA"], f"{name}.jsonl.gz")) as lines:
+        assert_counts_match([json.loads(line)["text"] for line in islice(lines, 1500)], 2, 20)
 
 
 def test_word_characters_are_pythons():

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from made_models import ROLES, Made, people, saved
-from made_tables import EXECUTOR, parts_of
+from made_tables import EXECUTOR, PicklingExecutor, parts_of
 from scipy.special import expit
 from sklearn import metrics
 
@@ -35,7 +35,7 @@ def read(path):
 def test_every_row_is_predicted_in_order(made, tmp_path, name):
     unlabelled = NEW.assign(y=NEW.y.where(NEW.index % 7 > 0))
     paths = [saved(unlabelled[:200], tmp_path / "a.csv"), saved(NEW[200:], tmp_path / "b.parquet")]
-    done = predict_file(made.model, paths, tmp_path / name, ["id"], EXECUTOR)
+    done = predict_file(made.model, paths, tmp_path / name, ["id"], PicklingExecutor(2))
     assert (done.rows, done.unseen) == (300, {"city": (NEW.city == "Rome").sum()})
     out, p = read(tmp_path / name), expit(made.expected(TRAIN, NEW)[:, 0])
     assert list(out) == ["id", "prediction", "p_ham", "p_spam"]
@@ -67,6 +67,13 @@ def test_labels_keep_their_spelling_and_text_stays_text(tmp_path):
     assert (set(out.prediction), set(out.id)) == ({"-1", "+1"}, {"'=cmd()"})
 
 
+def test_a_kept_column_gives_way_to_the_outputs_own(made, tmp_path):
+    path = saved(NEW.assign(prediction="old"), tmp_path / "new.csv")
+    predict_file(made.model, [path], tmp_path / "out.csv", ["prediction"], EXECUTOR)
+    out = read(tmp_path / "out.csv")
+    assert (set(out.input_prediction), "old" in set(out.prediction)) == ({"old"}, False)
+
+
 @pytest.mark.parametrize("name", ["out.csv", "out.parquet"])
 def test_no_rows_give_just_the_columns(made, tmp_path, name):
     empty = saved(NEW[:0], tmp_path / "empty.csv")
@@ -90,7 +97,6 @@ def test_a_late_error_leaves_the_earlier_output(made, tmp_path):
         ("train.csv", [], "is also an input"),
         ("out.xlsx", [], "must end in"),
         ("train.csv/out.csv", [], "Cannot write"),
-        ("out.csv", ["prediction"], "--keep prediction"),
         ("out.csv", ["nowhere"], "nowhere"),
     ],
 )
@@ -141,7 +147,9 @@ def test_labels_spelled_otherwise_are_an_error_naming_both(made, tmp_path):
 def test_a_holdout_is_scored_like_a_new_file(tmp_path):
     made = Made(saved(NEW, tmp_path / "all.csv"), holdout=0.25)
     held = parts_of(made.split) == HOLDOUT
-    source = score_table(made.model, made.table, EXECUTOR, made.split, ZarrSink(tmp_path))
+    source = score_table(
+        made.model, made.table, PicklingExecutor(2), made.split, ZarrSink(tmp_path)
+    )
     blocks = [block for piece in source.pieces for block in source.read(piece)]
     assert len(blocks) > 3
     margins = np.concatenate([block.margins[:, 0] for block in blocks])

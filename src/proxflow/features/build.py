@@ -111,7 +111,7 @@ class _Encoder:
         assert target is not None
         return FeatureRows(
             part_starts=np.searchsorted(part[order], np.arange(self.parts + 1)),
-            dense=encoded.dense,
+            dense=np.ascontiguousarray(encoded.dense),
             sparse=encoded.sparse,
             y=None if isinstance(target, Coded) else target[order],
             label=label_indices(target, self.labels)[order] if self.labels else None,

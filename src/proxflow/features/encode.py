@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from proxflow.arrays import Floats, Ints
+from proxflow.data.spans import murmur
 from proxflow.data.table import Coded, Csr, Rows, Strings
 from proxflow.features.featurizer import Block, Featurizer, Numbers
-from proxflow.features.levels import hashed_columns, index_in
+from proxflow.features.levels import index_in, to_columns
 from proxflow.features.polynomial import expand
 from proxflow.features.sparse import counted, keep_entries, take_rows
 from proxflow.features.text import count_terms
@@ -22,7 +23,7 @@ class Encoded:
     order: Ints
     """Which rows these are."""
     dense: Floats
-    """(dense columns, rows)"""
+    """(dense columns, rows); it may be a view of the input."""
     sparse: tuple[Csr, ...]
     """One for each block of the layout."""
     unseen: Ints
@@ -45,9 +46,8 @@ def level_addresses(featurizer: Featurizer, j: int, column: Coded) -> Ints:
     """The address of each of a chunk's levels and then of a missing value; negative for none."""
     known, layout = featurizer.categories[j], featurizer.layout
     if known.levels is None:
-        found = layout.hashed_start + hashed_columns(
-            column.levels, known.salt, featurizer.hash_bits
-        )
+        hashes = murmur(column.levels, known.salt)
+        found = layout.hashed_start + to_columns(hashes, featurizer.hash_bits)
     else:
         index = index_in(column.levels, known.levels)
         found = np.where(index < 0, _UNSEEN, layout.dummy_starts[j] + index)
@@ -67,8 +67,9 @@ def _encoded_bytes(featurizer: Featurizer, rows: Rows) -> int:
 
 def _encode(featurizer: Featurizer, rows: Rows, order: Ints, levels: list[Ints]) -> Encoded:
     layout = featurizer.layout
-    in_place = len(order) == rows.count and bool((order[1:] > order[:-1]).all())
-    numeric = rows.numeric if in_place else rows.numeric.take(order, axis=1)
+    is_run = len(order) > 0 and bool((np.diff(order) == 1).all())
+    in_place = is_run and len(order) == rows.count
+    numeric = rows.numeric[:, order[0] : order[-1] + 1] if is_run else rows.numeric.take(order, 1)
     dense = _polynomial(featurizer.numbers, numeric)
     sparse = []
     if layout.of_kind("indicators"):

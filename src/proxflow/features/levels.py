@@ -8,7 +8,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from proxflow.arrays import Ints
-from proxflow.data.spans import gather, murmur
 from proxflow.data.table import Coded, Strings
 
 
@@ -20,7 +19,9 @@ def occurring(column: Coded, rows: Ints | slice) -> tuple[Ints, Ints]:
 
 
 def take(strings: Strings, indices: Ints) -> Strings:
-    return gather(strings.data, strings.offsets[indices], strings.offsets[indices + 1])
+    buffers = [None, pa.py_buffer(np.ascontiguousarray(indices, np.int64))]
+    chosen = pa.Array.from_buffers(pa.int64(), len(indices), buffers)
+    return _from_arrow(_to_arrow(strings).take(chosen))
 
 
 def index_in(strings: Strings, known: Strings) -> Ints:
@@ -32,21 +33,22 @@ def index_in(strings: Strings, known: Strings) -> Ints:
     return indices
 
 
-def distinct(pieces: Sequence[Strings]) -> tuple[Strings, Ints]:
-    """The distinct strings of several lists, and the index there of each string of each list."""
-    coded = pc.dictionary_encode(pa.concat_arrays([_to_arrow(piece) for piece in pieces]))
-    _, offsets, data = coded.dictionary.buffers()
-    offsets = np.frombuffer(offsets, np.int64, len(coded.dictionary) + 1)
-    strings = Strings(np.frombuffer(data, np.uint8, offsets[-1]), offsets)
-    return strings, np.from_dlpack(coded.indices).view(np.int32)
+def concatenate(pieces: Sequence[Strings]) -> Strings:
+    return _from_arrow(pa.concat_arrays([_to_arrow(piece) for piece in pieces]))
 
 
-def hashed_columns(levels: Strings, salt: int, bits: int) -> Ints:
-    return to_columns(murmur(levels, salt), bits)
+def union(first: Strings, second: Strings) -> Strings:
+    return _from_arrow(pc.unique(_to_arrow(concatenate([first, second]))))
 
 
 def to_columns(hashes: Ints, bits: int) -> Ints:
     return (np.abs(hashes) & (1 << bits) - 1).astype(np.int32)
+
+
+def _from_arrow(fresh: Any) -> Strings:
+    _, offsets, data = fresh.buffers()
+    offsets = np.frombuffer(offsets, np.int64, len(fresh) + 1)
+    return Strings(np.frombuffer(data, np.uint8, offsets[-1]), offsets)
 
 
 def _to_arrow(strings: Strings) -> Any:

@@ -34,10 +34,12 @@ def scale(
     featurizer: Featurizer, design: Design, features: FeatureConfig, sink: Sink, executor: Executor
 ) -> Scaling:
     shape = design.features, design.folds.fits
-    purpose = f"scaling {shape[0]:,} features for {shape[1]} fits"
-    require_room(executor.budget, 3 * 8 * shape[0] * shape[1], purpose)
+    parts = len(design.folds.trains)
+    # The result's three matrices, and the dense moments by part, by fit and in a merge.
+    needed = 3 * (8 * shape[0] * shape[1] + MOMENT_BYTES * design.dense * parts)
+    require_room(executor.budget, needed, f"scaling {shape[0]:,} features for {shape[1]} fits")
     classes = len(design.labels.names) if design.labels else 0
-    work = partial(_sum_parts, len(design.folds.trains), design.dense, classes)
+    work = partial(_sum_parts, parts, design.dense, classes)
     sums = executor.reduce("scale", design.chunks, work, _PartSums.merge)
     totals = PartTotals(sums.rows, sums.weight, sums.class_weight if classes else None)
     sweeper = Sweeper(design, totals, sums.weighted, executor)

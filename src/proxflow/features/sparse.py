@@ -12,8 +12,8 @@ from proxflow.kernels.hashing import count_repeats
 
 def counted(starts: Ints, columns: Ints) -> Csr:
     """How often each row lists each column, negative ones aside. Overwrites its arguments."""
-    longest = int(np.diff(starts).max(initial=0))
-    table = np.full(1 << (4 * longest + 256).bit_length(), -1, np.int64)
+    most = min(int(np.diff(starts).max(initial=0)), int(columns.max(initial=0)) + 1)
+    table = np.full(1 << (4 * most + 256).bit_length(), -1, np.int64)
     counts = np.empty(len(columns), np.float32)
     count_repeats(starts, columns, counts, table)
     return Csr(starts, columns[: starts[-1]], counts[: starts[-1]])

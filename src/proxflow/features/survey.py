@@ -14,7 +14,7 @@ from proxflow.data.spans import join_bytes
 from proxflow.data.table import Coded, Rows, Strings, Table
 from proxflow.features.bins import bin_edges, sample_of
 from proxflow.features.featurizer import Categories, Featurizer, Numbers
-from proxflow.features.levels import distinct, occurring, take
+from proxflow.features.levels import occurring, take, union
 from proxflow.features.moments import merge_moments, no_moments
 from proxflow.features.sparse import take_rows
 from proxflow.kernels.moments import COUNT, MEAN, add_dense_moments
@@ -107,8 +107,8 @@ class _Surveyor:
     def _union(self, a: Strings | None, b: Strings | None) -> Strings | None:
         if a is None or b is None:
             return None
-        union, _ = distinct([a, b])
-        return union if len(union.offsets) - 1 <= self.features.max_levels else None
+        both = union(a, b)
+        return both if len(both.offsets) - 1 <= self.features.max_levels else None
 
 
 def _libsvm_indices(rows: Rows, used: Ints) -> tuple[int, Ints]:

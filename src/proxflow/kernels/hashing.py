@@ -140,8 +140,8 @@ def hash_spans(data: Array, starts: Ints, stops: Ints, seed: int, hashes: Ints) 
 def count_repeats(starts: Ints, columns: Ints, counts: Floats, table: Ints) -> None:
     """Rewrite sparse rows in place with each column once, and negative columns left out.
 
-    `table` is a hash table of positions, filled with -1. Its length is a power of two, more than
-    twice that of any row. Positions in earlier rows count as free, so it is never cleared.
+    `table` is a hash table of positions, filled with -1. Its length is a power of two, well above
+    any row's distinct columns. Positions in earlier rows count as free, so it is never cleared.
     """
     mask = _u64(len(table) - 1)
     kept = 0

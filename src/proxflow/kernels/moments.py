@@ -124,7 +124,7 @@ def add_scaled_sums(
         for k in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
             x = np.float64(values[k])
             slot = np.uint32(slots[np.uint32(columns[k])])
-            for lane in range(sums.shape[2]):
+            for lane in range(sums.shape[2] if slot else 0):
                 sums[slot, 0, lane] += x * factors[row, 0, lane]
                 sums[slot, 1, lane] += x * x * factors[row, 1, lane]
 

@@ -12,7 +12,7 @@ from proxflow.features.sparse import slots_for, values_of
 from proxflow.features.tfidf import unit_factors
 from proxflow.kernels.moments import add_products
 
-_SLICE_BYTES = 2**26
+_SLICE_BYTES = 2**24
 
 
 @dataclass(frozen=True)

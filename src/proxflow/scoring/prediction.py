@@ -34,8 +34,7 @@ def predict_file(
     """Write the kept columns, `prediction`, and `p_<class>` or else `score`."""
     about, paths, out = model.description, list(paths), Path(out)
     predictor = _Predictor(model, encoder_for(out))
-    columns = predictor.columns(np.empty((0, len(model.linear.intercept))))
-    _check(paths, out, keep, columns)
+    _refuse_to_overwrite(paths, out)
     blocks = ingest.read_blocks(
         about.schema, paths, about.reading.config(), keep=keep, budget=executor.budget
     )
@@ -47,8 +46,8 @@ def predict_file(
                 advance(done.rows)
                 rows, unseen = rows + done.rows, unseen + done.unseen
         if not rows:
-            kept = {name: pa.array([], pa.string()) for name in keep}
-            write(predictor.encode(pa.table(kept | columns)))
+            kept = pa.table({name: pa.array([], pa.string()) for name in keep})
+            write(predictor.output(kept, np.empty((0, len(model.linear.intercept)))))
     return Predicted(rows, about.report_unseen(unseen))
 
 
@@ -67,11 +66,17 @@ class _Predictor:
     def __call__(self, block: "ingest.Block") -> _Done:
         parsed = block.parse()
         margins = self.model.linear.margins(parsed.rows)
-        kept = dict(zip(parsed.kept.column_names, parsed.kept.columns, strict=True))
-        table = pa.table(kept | self.columns(margins.values))
-        return _Done(parsed.rows.count, self.encode(table), margins.unseen)
+        return _Done(parsed.rows.count, self.output(parsed.kept, margins.values), margins.unseen)
 
-    def columns(self, margins: Floats) -> dict[str, pa.Array]:
+    def output(self, kept: pa.Table, margins: Floats) -> Encoded:
+        own, columns = self._columns(margins), {}
+        for name, column in zip(kept.column_names, kept.columns, strict=True):
+            while name in own or name in columns:
+                name = f"input_{name}"
+            columns[name] = column
+        return self.encode(pa.table(columns | own))
+
+    def _columns(self, margins: Floats) -> dict[str, pa.Array]:
         task = self.model.task
         if task.classes:
             # Text keeps a label's spelling, such as +1. A typed file gets numbers as numbers.
@@ -85,14 +90,7 @@ class _Predictor:
         return columns | {f"p_{name}": pa.array(p) for name, p in by_class}
 
 
-def _check(
-    paths: Sequence[str | os.PathLike[str]], out: Path, keep: Sequence[str], own: Iterable[str]
-) -> None:
-    if clash := sorted({name.lower() for name in keep} & {name.lower() for name in own}):
-        raise ProxflowError(
-            f"--keep {clash[0]}: the output has a column of that name already.\n"
-            "Leave it out, or rename it in the data."
-        )
+def _refuse_to_overwrite(paths: Sequence[str | os.PathLike[str]], out: Path) -> None:
     inputs = (source.local for source in ingest.list_sources(paths))
     if out.exists() and any(file and out.samefile(file) for file in inputs):
         raise ProxflowError(f"{out} is also an input, and would be lost.\nChoose another output.")
