@@ -1,5 +1,9 @@
 """Dask's dashboard, loaded on the first visit: Bokeh takes half a second and 40 MB to import."""
 
+# mypy: allow-untyped-calls
+
+from typing import Any
+
 from distributed import Scheduler
 from tornado.web import Application, RequestHandler
 
@@ -25,5 +29,5 @@ def serve_on_demand(scheduler: Scheduler) -> None:
 
 
 def link(scheduler: Scheduler) -> str:
-    server = scheduler.http_server
+    server: Any = scheduler.http_server
     return f"http://{server.address}:{server.port}/status"

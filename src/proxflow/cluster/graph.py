@@ -4,6 +4,8 @@ The graph is the one that `dask.array.reduction` arrives at once it is optimised
 block and a tree of merges. Writing it down directly saves 10 ms a pass.
 """
 
+# mypy: allow-untyped-calls
+
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -74,9 +76,9 @@ def submit_reduction(
     merge: Call,
     *,
     fan_in: int,
-    inputs: Mapping[Key, Any] | None = None,
+    inputs: Mapping[str, Any] | None = None,
     homes: Sequence[str] = (),
-) -> Future:
+) -> Future[Any]:
     """`merge` joins up to `fan_in` neighbours at a time. Block i prefers the worker `homes[i]`."""
     from dask.array import Array  # Slow to import, and small runs never get here.
 
@@ -97,5 +99,7 @@ def submit_reduction(
     layer = MaterializedLayer({**(inputs or {}), **tasks}, annotations=placement)
     graph = HighLevelGraph({total: layer}, {total: set()})
     array = Array(graph, total, chunks=(), meta=np.empty((), object))
-    future: Future = client.compute(array, optimize_graph=False)
+    # `Client.compute` would add a task to finalise the array, and a third to the cost of a pass.
+    future: Future[Any]
+    (future,) = client.get(array.__dask_graph__(), array.__dask_keys__(), sync=False)
     return future

@@ -86,7 +86,7 @@ class InProcessExecutor:
             self._watch.check_open()
             yield piece
 
-    def _await(self, job: _Job, task: distributed.Future) -> Any:
+    def _await(self, job: _Job, task: distributed.Future[Any]) -> Any:
         def check() -> None:
             if task.status in ("error", "cancelled") and not job.done.done():
                 raise ProxflowError("The local Dask cluster stopped. Run the command again.")

@@ -1,5 +1,7 @@
 """One cluster for a run: start it, hand out its executor, and leave nothing behind."""
 
+# mypy: allow-untyped-calls
+
 import logging
 import tempfile
 import threading
@@ -8,7 +10,7 @@ from concurrent.futures import wait
 from contextlib import AbstractContextManager, ExitStack
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import dask
 from distributed import Client, Security, SpecCluster, performance_report
@@ -30,7 +32,7 @@ T = TypeVar("T")
 log = logging.getLogger("proxflow")
 
 REPORT = "dask-report.html"
-CLOSE_SECONDS = 20
+CLOSE_SECONDS = 8
 CONNECT_SECONDS = 30
 DASK_SETTINGS = {
     # Blocks go to their own workers at once, and stay there.
@@ -58,7 +60,7 @@ def open_executor(config: ClusterConfig, folder: Path) -> AbstractContextManager
 
 def client_executor(client: Client) -> Executor:
     """An executor on a cluster that the caller has started, and will close."""
-    watch = Watch(ClusterConfig().timeout)
+    watch = Watch(ClusterConfig.model_fields["timeout"].default)
     roster = Roster(client, watch)
     return RemoteExecutor(client, roster, roster.budget(), watch)
 
@@ -144,7 +146,7 @@ class _Launch:
         cluster = self._start(partial(machines.ssh_cluster, self.config, self.folder, self.stack))
         client = self._connect(partial(Client, cluster))
         self._attempt(partial(client.register_plugin, machines.CloseWithClient(client.id)))
-        port, host = cluster.scheduler_info["services"]["dashboard"], cluster.scheduler.address
+        port, host = cluster.scheduler_info["services"]["dashboard"], cluster.scheduler_address
         log.info("Dask dashboard: port %d on the machine of the scheduler at %s", port, host)
         return self._remote(client, len(cluster.workers))
 
@@ -174,8 +176,9 @@ class _Launch:
         return client
 
     def _show_dashboard(self, cluster: SpecCluster) -> None:
-        dashboard.serve_on_demand(cluster.scheduler)
-        log.info("Dask dashboard: %s", dashboard.link(cluster.scheduler))
+        scheduler: Any = cluster.scheduler
+        dashboard.serve_on_demand(scheduler)
+        log.info("Dask dashboard: %s", dashboard.link(scheduler))
 
     def _attempt(self, step: Callable[[], T]) -> T:
         kind = self.config.kind

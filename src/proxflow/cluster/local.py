@@ -1,12 +1,14 @@
 """A cluster on this machine: threads of this process, or one process for each worker."""
 
+# mypy: allow-untyped-calls
+
 import logging
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import pyarrow as pa
-from distributed import Client, LocalCluster, Nanny, Worker
+from distributed import Client, LocalCluster, Nanny, SpecCluster, Worker
 from distributed.comm import inproc
 from distributed.comm.registry import backends
 from threadpoolctl import threadpool_limits
@@ -35,10 +37,10 @@ def local_cluster(slots: int, options: Mapping[str, Any], stack: ExitStack) -> L
     return LocalCluster(**{**defaults, **shape, **options, "scheduler_kwargs": scheduler})
 
 
-def stop_batching(cluster: LocalCluster, client: Client) -> None:
+def stop_batching(cluster: SpecCluster, client: Client) -> None:
     """Dask holds messages back for up to 10 ms to send them together. A pass has few."""
-    scheduler = cluster.scheduler
-    streams = [client.scheduler_comm, *scheduler.stream_comms.values()]
+    scheduler: Any = cluster.scheduler
+    streams: list[Any] = [client.scheduler_comm, *scheduler.stream_comms.values()]
     streams += scheduler.client_comms.values()
     streams += [w.batched_stream for w in cluster.workers.values() if hasattr(w, "batched_stream")]
     for stream in streams:
@@ -53,6 +55,11 @@ def _private(server: type) -> type:
         def __init__(self, *arguments: Any, **options: Any) -> None:
             options |= {"dashboard": False, "dashboard_address": PRIVATE_ADDRESS}
             super().__init__(*arguments, **options)
+
+        async def close(self, *arguments: Any, **options: Any) -> Any:
+            if isinstance(self, Worker):
+                options["executor_wait"] = False  # A task still running has been abandoned.
+            return await super().close(*arguments, **options)
 
     return Private
 

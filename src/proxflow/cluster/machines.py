@@ -1,5 +1,7 @@
 """Clusters that we start on other machines: through a batch system, or over SSH."""
 
+# mypy: allow-untyped-calls
+
 import importlib.util
 import logging
 import shlex
@@ -9,6 +11,8 @@ import tempfile
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+from unittest import mock
 
 import dask
 from distributed import Scheduler, SchedulerPlugin, Security, SpecCluster, SSHCluster
@@ -30,7 +34,9 @@ ORPHAN_SECONDS = 60
 def batch_cluster(config: ClusterConfig, folder: Path, stack: ExitStack) -> SpecCluster:
     """A job is one worker, with `options.cores` threads. The scheduler is in this process."""
     _require("dask_jobqueue", extra="batch", kind=config.kind)
-    import dask_jobqueue
+    # Its import takes over Ctrl-C, which is ours, and which fails outside the main thread.
+    with mock.patch("signal.signal"):
+        import dask_jobqueue
 
     options = dict(config.options)
     if config.memory != "auto":
@@ -89,7 +95,7 @@ def ssh_cluster(config: ClusterConfig, folder: Path, stack: ExitStack) -> SpecCl
         worker["memory_limit"] = int(config.memory)
     options["scheduler_options"] = scheduler | options.get("scheduler_options", {})
     options["worker_options"] = worker | options.get("worker_options", {})
-    defaults = {"connect_options": {}, "remote_python": shlex.quote(sys.executable)}
+    defaults: dict[str, Any] = {"connect_options": {}, "remote_python": shlex.quote(sys.executable)}
     return SSHCluster(**defaults | options)
 
 

@@ -1,8 +1,9 @@
 """Keeps credentials in `cluster.options` out of messages. Dask's errors quote their arguments."""
 
-import re
 from collections.abc import Iterator, Mapping
 from typing import Any
+
+from proxflow.errors import HIDDEN, redact
 
 HARMLESS_KEYS = frozenset(
     {"account", "host", "hosts", "interface", "memory", "port", "project", "queue", "walltime"}
@@ -15,8 +16,8 @@ def without_secrets(message: str, options: Mapping[str, Any]) -> str:
     secrets = {form for value in _values(options) for form in (value, repr(value)[1:-1])}
     for secret in sorted(secrets, key=len, reverse=True):
         if len(secret) >= _SHORTEST_SECRET:
-            message = message.replace(secret, "***")
-    return re.sub(r"://[^/\s]*@", "://***@", message)
+            message = message.replace(secret, HIDDEN)
+    return redact(message)
 
 
 def _values(option: Any) -> Iterator[str]:

@@ -1,5 +1,7 @@
 """The executor for workers in other processes. Only `work` and its results travel each pass."""
 
+# mypy: allow-untyped-calls
+
 import io
 import pickle
 import threading
@@ -89,7 +91,7 @@ class RemoteExecutor:
         self._client = client
         self._roster = roster
         self._watch = watch
-        self._resident: dict[int, Future] = {}
+        self._resident: dict[int, Future[Any]] = {}
 
     def reduce(
         self,
@@ -122,7 +124,7 @@ class RemoteExecutor:
 
     def map(self, name: str, items: Iterable[T], work: Callable[[T], R]) -> Iterator[R]:
         slots = len(self._roster.slots())
-        shared: _Parcel | Future = _Parcel(work)
+        shared: Any = _Parcel(work)
         if shared.size() > INLINE_BYTES:
             with _large_graphs():
                 shared = self._client.submit(_hold, shared, key=unique(f"{name}-input"))
@@ -144,7 +146,7 @@ class RemoteExecutor:
         chunks = [TaskRef(self._settled(chunk, home).key) for chunk in pickler.chunks]
         return Call(_work_on_run, (work, file.getvalue(), *chunks))
 
-    def _settled(self, chunk: MemoryChunk, home: str) -> Future:
+    def _settled(self, chunk: MemoryChunk, home: str) -> Future[Any]:
         """The cluster keeps its copy for as long as we keep ours."""
         if id(chunk) not in self._resident:
             self._resident[id(chunk)] = self._client.submit(
@@ -157,7 +159,7 @@ class RemoteExecutor:
             weakref.finalize(chunk, self._resident.pop, id(chunk))
         return self._resident[id(chunk)]
 
-    def _await(self, name: str, future: Future) -> Any:
+    def _await(self, name: str, future: Future[Any]) -> Any:
         try:
             outcome = self._watch.result(in_background(future.result), self._roster.slots)
         except KilledWorker:

@@ -59,6 +59,7 @@ class Header:
 def write_group(path: Path, arrays: Arrays, note: Any = None) -> None:
     """The group appears whole or not at all."""
     import zarr  # Slow to import, and readers do without it.
+    from zarr.codecs import Crc32cCodec
 
     header = _lay_out(arrays, note)
     with _published(path) as draft:
@@ -69,7 +70,7 @@ def write_group(path: Path, arrays: Arrays, note: Any = None) -> None:
                 shape=(length,),
                 chunks=(length,),
                 dtype=dtype,
-                compressors=zarr.codecs.Crc32cCodec(),
+                compressors=Crc32cCodec(),
                 chunk_key_encoding={"name": "default", "separator": "."},
                 config={"write_empty_chunks": True},
             )[:] = _joined(arrays, header, dtype)

@@ -30,7 +30,7 @@ class Maps:
     def __init__(self) -> None:
         self._verified: dict[str, _Verified] = {}
         self._mapped: dict[str, int] = {}
-        self._max_bytes = math.inf
+        self._max_bytes = float(os.environ.get("PROXFLOW_MAPPED_BYTES", math.inf))
         self._lock = threading.Lock()
 
     def load(self, path: str) -> Arrays:

@@ -1,0 +1,115 @@
+import logging
+import operator
+import re
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from urllib.request import ProxyHandler, build_opener
+
+import numpy as np
+import psutil
+import pyarrow as pa
+import pytest
+from dask_processes import eventually
+from threadpoolctl import threadpool_info
+
+from proxflow.cluster import open_executor
+from proxflow.config.settings import ClusterConfig
+from proxflow.data.chunks import MemoryChunk
+from proxflow.errors import ProxflowError
+
+PIECES = [MemoryChunk(100, {}) for _ in range(20)]
+
+
+def listening(processes):
+    sockets = [s for process in processes for s in process.net_connections()]
+    return {s.laddr for s in sockets if s.status == psutil.CONN_LISTEN}
+
+
+def test_threads_share_work_and_results_without_copies(tmp_path):
+    unpicklable, result = threading.Lock(), np.ones(3)
+    with open_executor(ClusterConfig(workers=12), tmp_path) as executor:
+        parts = executor.reduce("share", PIECES, lambda run: [unpicklable, result], operator.add)
+    assert len(parts) == 2 * 12
+    assert all(part is unpicklable or part is result for part in parts)
+
+
+def test_one_worker_means_one_core(tmp_path):
+    before = pa.cpu_count()
+    with open_executor(ClusterConfig(workers=1), tmp_path) as executor:
+        assert executor.budget.slots == pa.cpu_count() == 1
+        assert {pool["num_threads"] for pool in threadpool_info()} == {1}
+    assert pa.cpu_count() == before
+
+
+@pytest.mark.parametrize("processes", [False, True])
+def test_only_loopback_is_open_and_nothing_is_left(tmp_path, processes):
+    me = psutil.Process()
+    ports, children = listening([me]), set(me.children(recursive=True))
+    with open_executor(ClusterConfig(workers=1, options={"processes": processes}), tmp_path):
+        started = set(me.children(recursive=True)) - children
+        workers = [child for child in started if "spawn_main" in " ".join(child.cmdline())]
+        assert len(workers) == processes
+        assert {address.ip for address in listening([me, *workers]) - ports} == {"127.0.0.1"}
+    assert listening([me]) <= ports
+    eventually(lambda: not any(worker.is_running() for worker in workers))
+
+
+def test_a_start_looks_up_no_route_and_loads_no_bokeh(tmp_path):
+    script = """
+import pathlib, sys
+from proxflow.cluster import open_executor
+from proxflow.config.settings import ClusterConfig
+def refuse(event, arguments):
+    if event == "socket.connect":
+        print(arguments[1])
+        raise OSError
+sys.addaudithook(refuse)
+with open_executor(ClusterConfig(), pathlib.Path()) as executor:
+    print(list(executor.map("negate", [1], int.__neg__)), "bokeh" in sys.modules)
+"""
+    said = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
+    assert said == "[-1] False\n"
+
+
+def test_the_dashboard_and_the_report_name_the_stages(tmp_path, caplog):
+    caplog.set_level(logging.INFO, "proxflow")
+    with open_executor(ClusterConfig(workers=2, report=True), tmp_path) as executor:
+        executor.reduce("gradient", PIECES, lambda run: 1, operator.add)
+        link = re.search(r"http://127\.0\.0\.1:\d+/status", caplog.text)[0]
+        assert b"Dask Diagnostic UI" in build_opener(ProxyHandler({})).open(link, timeout=60).read()
+    assert '"gradient"' in (tmp_path / "dask-report.html").read_text()
+
+
+def test_leaving_from_another_thread_ends_a_wait(tmp_path):
+    started, release = threading.Event(), threading.Event()
+
+    def stuck(run):
+        started.set()
+        release.wait(60)
+
+    with ThreadPoolExecutor(1) as pool, ExitStack() as stack:
+        stack.callback(release.set)
+        with open_executor(ClusterConfig(workers=2), tmp_path) as executor:
+            waiting = pool.submit(executor.reduce, "stuck", PIECES, stuck, operator.add)
+            assert started.wait(30)
+        with pytest.raises(ProxflowError, match="stopped"):
+            waiting.result(30)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"memory": "100MB"}, r"needs \d+MB"),
+        ({"options": {"n_workers": 3}}, r"Set cluster\.workers"),
+        ({"options": {"no_such_option": 3}}, "no_such_option"),
+    ],
+)
+def test_bad_settings_are_refused(tmp_path, settings, message):
+    with (
+        pytest.raises(ProxflowError, match=message),
+        open_executor(ClusterConfig(**settings), tmp_path),
+    ):
+        pass

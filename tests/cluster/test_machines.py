@@ -1,0 +1,108 @@
+"""Batch systems are played by scripts here. benchmarks/cluster/slurm.py runs a real Slurm."""
+
+import os
+import stat
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from dask_processes import eventually
+
+from proxflow.cluster import open_executor
+from proxflow.config.settings import ClusterConfig
+from proxflow.errors import ProxflowError
+
+COMMANDS = {
+    "slurm": ("sbatch", "scancel"),
+    "pbs": ("qsub", "qdel"),
+    "sge": ("qsub", "qdel"),
+    "lsf": ("bsub", "bkill"),
+}
+SECRET = "hunter2-hunter2"
+
+
+@pytest.fixture
+def install(tmp_path, monkeypatch):
+    (tmp_path / "bin").mkdir()
+    monkeypatch.setenv("PATH", f"{tmp_path / 'bin'}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.chdir(tmp_path)
+
+    def write(name, body):
+        (tmp_path / "bin" / name).write_text(f"#!/bin/sh\n{body}\n")
+        (tmp_path / "bin" / name).chmod(0o755)
+
+    return write
+
+
+def batch(kind, **options):
+    options["scheduler_options"] = {"host": "127.0.0.1"}
+    return ClusterConfig(kind=kind, workers=2, memory="2GB", options=options)
+
+
+@pytest.mark.parametrize("kind", COMMANDS)
+def test_jobs_are_private_and_cancelled_if_the_run_stops_while_they_queue(tmp_path, install, kind):
+    submit, cancel = COMMANDS[kind]
+    install(submit, 'cat "$@" > job; echo $$ >> submitted; echo $$')
+    install(cancel, 'echo "$1" >> cancelled')
+    install("lsid", "echo IBM Spectrum LSF 10.1.0.0")
+    folder, submitted = tmp_path / "my results", tmp_path / "submitted"
+    context = open_executor(batch(kind), folder)
+    with ThreadPoolExecutor(1) as pool:
+        entering = pool.submit(context.__enter__)
+        try:
+            eventually(lambda: submitted.exists() and len(submitted.read_text().split()) == 2)
+            (keys,) = folder.glob(".keys-*")
+            assert stat.S_IMODE(keys.stat().st_mode) == 0o700
+        finally:
+            context.__exit__(None, None, None)
+        with pytest.raises(ProxflowError, match="stopped"):
+            entering.result(30)
+    job = (tmp_path / "job").read_text()
+    assert "tls://127.0.0.1:" in job
+    assert f"--tls-key '{keys}/key.pem'" in job
+    assert "--dashboard-address 127.0.0.1:0" in job
+    assert set((tmp_path / "cancelled").read_text().split()) == set(submitted.read_text().split())
+    assert not list(folder.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("options", "reason"),
+    [
+        ({"job_script_prologue": [f"export TOKEN={SECRET}"]}, "invalid partition"),
+        ({"pasword": SECRET}, "pasword"),
+    ],
+)
+def test_a_refusal_is_passed_on_without_credentials(
+    tmp_path, install, capfd, caplog, options, reason
+):
+    install("sbatch", 'echo invalid partition >&2; cat "$1" >&2; exit 1')
+    with (
+        pytest.raises(ProxflowError, match=reason) as raised,
+        open_executor(batch("slurm", **options), tmp_path),
+    ):
+        pass
+    assert SECRET not in str(raised.value) + caplog.text + "".join(capfd.readouterr())
+
+
+@pytest.mark.parametrize(
+    ("kind", "module", "extra"), [("pbs", "dask_jobqueue", "batch"), ("ssh", "asyncssh", "ssh")]
+)
+def test_a_missing_extra_is_named(tmp_path, monkeypatch, kind, module, extra):
+    monkeypatch.setitem(sys.modules, module, None)
+    with (
+        pytest.raises(ProxflowError, match=rf"pip install .*\[{extra}\]"),
+        open_executor(batch(kind), tmp_path),
+    ):
+        pass
+
+
+@pytest.mark.parametrize(
+    ("kind", "key"),
+    [("slurm", "cluster.memory"), ("ssh", "cluster.options.hosts"), ("address", "cluster.address")],
+)
+def test_a_missing_setting_is_named(tmp_path, kind, key):
+    with (
+        pytest.raises(ProxflowError, match=f"Set {key}"),
+        open_executor(ClusterConfig(kind=kind), tmp_path),
+    ):
+        pass
