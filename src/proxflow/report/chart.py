@@ -72,7 +72,7 @@ def error_bars(x: Values, mean: Values, error: Values, color: str) -> Layer:
 
 def guide(glyph: str, color: str = GREY, **columns: Values) -> Layer:
     """A dashed `line`, `hspan` or `vspan` to read the data against."""
-    return Layer(glyph, columns, color, {"line_width": 1.5, "line_dash": [5, 4]})
+    return Layer(glyph, columns, color, {"line_width": 1.5, "line_dash": "dashed"})
 
 
 def tooltips(prefix: str = "", /, **figures: Values) -> list[str]:
