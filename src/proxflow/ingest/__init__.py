@@ -6,7 +6,7 @@ Names load on first use, so that planning a run, which only lists files, does no
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from proxflow.ingest.sources import Source, list_sources, redact
+from proxflow.ingest.sources import Source, list_sources
 
 if TYPE_CHECKING:
     from proxflow.ingest.frames import Partition, frame_rows, ingest_frame, ingest_partitions
@@ -28,7 +28,6 @@ __all__ = [
     "ingest_partitions",
     "list_sources",
     "read_blocks",
-    "redact",
 ]
 
 

@@ -128,7 +128,8 @@ class _SavedArray:
             else np.lib.format.read_array_header_2_0
         )
         self.shape, self.by_column, self.dtype = read_header(stream)
-        self.stream, self.mapped = stream, None
+        self.stream = stream
+        self.mapped: Array | None = None
 
     def __getitem__(self, rows: slice) -> Array:
         if self.dtype.hasobject:
@@ -170,7 +171,7 @@ def _open_npz(source: Source) -> Iterator[Mapping[str, Any]]:
 
 @contextmanager
 def _open_zarr(source: Source) -> Iterator[Mapping[str, Any]]:
-    from proxflow.data.store import open_arrays
+    from proxflow.data.foreign import open_arrays
 
     with reporting(source.url):
         yield open_arrays(source.url)

@@ -109,9 +109,9 @@ class Expected:
     def check(self, names: Collection[str], where: str) -> None:
         present = set(names)
         if absent := [name for name in self.required if name not in present]:
+            hint = nearest(absent[0], present - set(self.required))
             raise ProxflowError(
-                f"{where} has no column {listed(absent)}.{nearest(absent[0], present - set(self.required))}\n"
-                f"Its columns are {listed(names)}."
+                f"{where} has no column {listed(absent)}.{hint}\nIts columns are {listed(names)}."
             )
 
 

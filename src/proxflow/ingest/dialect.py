@@ -56,8 +56,12 @@ def records(text: str, delimiter: str, quote: str | None) -> Iterator[Record]:
     """The records of `text` with their places. Too slow for more than samples and messages."""
     csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_ROW_BYTES))
     stream = io.StringIO(text, newline="")
-    quoting = csv.QUOTE_MINIMAL if quote else csv.QUOTE_NONE
-    reader = csv.reader(stream, delimiter=delimiter, quotechar=quote, quoting=quoting)
+    reader = csv.reader(
+        stream,
+        delimiter=delimiter,
+        quotechar=quote,
+        quoting=csv.QUOTE_MINIMAL if quote else csv.QUOTE_NONE,
+    )
     line = start = 0
     for cells in reader:
         yield Record(cells, line, start, stream.tell())
@@ -128,7 +132,7 @@ def _delimiter(text: str, expected: Expected, stated: str | None) -> str:
         steady = sum(len(row.cells) == width for row in rows) / len(rows)
         titled = rows[:_MAX_TITLE_ROWS]
         named = max((_names_in(row, known) for row in titled if len(row.cells) > 1), default=0)
-        if delimiter == " " and steady < 0.9:
+        if delimiter == " " and (steady + 1 / len(rows) < 0.9 or steady <= 0.5):
             return 0, False, False, 0
         fits = expected.names_by_position(width) is not None
         return named, fits, width > 1 and delimiter != " ", steady if width > 1 else 0
@@ -178,7 +182,7 @@ def _find_table(
                 f"{where} has {width} columns, and data.columns names {len(given)}. "
                 "Name them all, or set data.delimiter if the count is wrong."
             )
-        if names and (given or not _was_headed(expected)):
+        if names and _is_data(data[0], names, expected):
             return None, list(names), data
         if expected.schema is None and known & {unnamed(i) for i in range(width)}:
             return None, [""] * width, data
@@ -187,12 +191,18 @@ def _find_table(
     return header, _fitted(header.cells, data), data
 
 
-def _was_headed(expected: Expected) -> bool:
-    """Without this, a header of other names would be scored as a row of data."""
+def _is_data(row: Record, names: tuple[str, ...], expected: Expected) -> bool:
+    """Without this, a header of other names would be scored as a row."""
     schema = expected.schema
-    if schema is None:
-        return False
-    return not expected.data.columns and schema.columns[:1] != (unnamed(0),) or False
+    if (
+        schema is None
+        or expected.data.columns
+        or schema.target in map(unnamed, range(len(names) + 1))
+    ):
+        return True
+    numeric = set(schema.numeric)
+    cells = [cell.strip() for name, cell in zip(names, row.cells, strict=False) if name in numeric]
+    return any(re.fullmatch(r"[-+]?[\d.,]+", cell) for cell in cells)
 
 
 def _header_index(rows: list[Record], known: set[str], width: int, renamed: bool) -> int | None:
@@ -202,9 +212,9 @@ def _header_index(rows: list[Record], known: set[str], width: int, renamed: bool
         named = _names_in(row, known)
         enough = 2 * named > row.filled if renamed else named > 0
         spans = len(row.cells) >= width - 1 and (row.filled > 1 or width <= 2)
-        if enough and spans and (fullest <= 1 or fullest < row.filled - 1):
-            if named > most or (named == most and row.filled > fullest):
-                best, most = index, named
+        below_titles = fullest <= 1 or fullest < row.filled - 1
+        if enough and spans and below_titles and named >= most:
+            best, most = index, named
         fullest = max(fullest, row.filled if len(row.cells) >= width else min(row.filled, 1))
     return best
 

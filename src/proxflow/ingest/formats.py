@@ -1,12 +1,11 @@
 """Which reader a file gets."""
 
 import re
-from pathlib import PurePosixPath
 
 from proxflow.errors import ProxflowError
 from proxflow.ingest.cells import Expected, Reader
 from proxflow.ingest.sources import Source
-from proxflow.ingest.streams import is_compressed, read_head
+from proxflow.ingest.streams import read_head
 
 _BY_SUFFIX = {
     **dict.fromkeys((".csv", ".tsv", ".tab", ".psv"), "csv"),
@@ -63,8 +62,7 @@ def format_of(source: Source, expected: Expected) -> str:
         return stated
     if source.members:
         return "zarr"
-    path = PurePosixPath(source.name.lower())
-    suffix = PurePosixPath(path.stem).suffix if is_compressed(source) else path.suffix
+    suffix = source.suffix.removesuffix(source.compression)
     if suffix in _UNREAD_SUFFIXES:
         raise ProxflowError(
             f"{source.name}: {suffix} files are not read. Save it as CSV or Parquet."

@@ -165,7 +165,8 @@ class _Frame:
             values = np.asarray(values)
         if len(getattr(values, "shape", (1,))) != 1 or len(values) != self.count:
             raise ProxflowError(
-                f"X has {self.count:,} rows, and {name.strip('()')} has the shape {np.shape(values)}."
+                f"X has {self.count:,} rows, "
+                f"and {name.strip('()')} has the shape {np.shape(values)}."
             )
         return _arrow(values)
 

@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.json
 
 from proxflow.ingest.cells import Cells, Expected, Wanted
-from proxflow.ingest.limits import MAX_COLUMNS, SAMPLE_BYTES
 from proxflow.ingest.levels import spell
+from proxflow.ingest.limits import MAX_COLUMNS, SAMPLE_BYTES
 from proxflow.ingest.sources import Source
 from proxflow.ingest.streams import TextBlock, text_blocks
 

@@ -41,8 +41,8 @@ def sorted_labels(seen: SeenLabels, name: str, numeric: bool) -> Labels | None:
         if numeric:
             return None
         raise ProxflowError(
-            f"The target {name!r} is not numeric and has more than {MAX_CLASSES:,} distinct values, "
-            "which is the limit on classes. Check data.target, or merge the rare classes."
+            f"The target {name!r} is not numeric and has more than {MAX_CLASSES:,} distinct "
+            "values, which is the limit on classes. Check data.target, or merge the rare classes."
         )
     keys = sorted(seen)
     return Labels(tuple(seen[key] for key in keys), tuple(map(float, keys)) if numeric else None)
@@ -57,7 +57,8 @@ def _numeric_target(columns: Columns, name: str) -> tuple[Floats, SeenLabels, Ma
     if not levels and name in columns.unsettled:
         columns.profiles[name] = Profile(present=int(labelled.sum()), numbers=int(labelled.sum()))
     target = values[labelled]
-    distinct, firsts = (found[: MAX_CLASSES + 1] for found in _first_of_each(target))
+    distinct, firsts = _first_of_each(target)
+    distinct, firsts = distinct[: MAX_CLASSES + 1], firsts[: MAX_CLASSES + 1]
     rows = np.flatnonzero(labelled)[firsts]
     spelled = levels.names.take(levels.codes[rows]) if levels else spell(pa.array(distinct))
     return target, dict(zip(distinct.tolist(), spelled.to_pylist(), strict=True)), labelled

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from proxflow.data.table import ColumnNote
 
@@ -31,19 +31,19 @@ def format_notes(notes: Sequence[ColumnNote]) -> str:
     return "\n".join(lines)
 
 
-def config_text(name: str, path: str, notes: Sequence[ColumnNote]) -> str:
-    """A config that states the roles in `notes`. `path` is written as given."""
+def config_text(
+    name: str, path: str, notes: Sequence[ColumnNote], stated: Mapping[str, str | list[str]]
+) -> str:
+    """A config that states the roles in `notes`, and the `data` keys in `stated`."""
     target = next(note.name for note in notes if note.role == "target")
-    lines = [
-        f"name: {_scalar(name)}",
-        "data:",
-        f"  path: {_scalar(path)}",
-        f"  target: {_scalar(target)}",
-    ]
-    if len(notes) > 1:
-        lines.append(
-            "  # These roles were inferred from the first rows. Move a column to change its role."
+    lines = [f"name: {_scalar(name)}", "data:"]
+    for key, value in {"path": path, "target": target, **stated}.items():
+        written = (
+            _scalar(value) if isinstance(value, str) else f"[{', '.join(map(_scalar, value))}]"
         )
+        lines.append(f"  {key}: {written}")
+    if len(notes) > 1:
+        lines.append("  # Roles inferred from the first rows. Move a column to change its role.")
     for key, roles in (
         ("numeric", ("numeric", "boolean")),
         ("categorical", ("categorical",)),
@@ -55,9 +55,7 @@ def config_text(name: str, path: str, notes: Sequence[ColumnNote]) -> str:
         )
     for note in notes:
         if note.role == "date":
-            lines.append(
-                f"  # {_scalar(note.name)}: dates, used as a trend and by month, weekday and any hour"
-            )
+            lines.append(f"  # {_scalar(note.name)}: dates, used as a trend and by calendar parts")
         elif note.reason == "empty":
             lines.append(f"  # {_scalar(note.name)}: empty so far, and left out if it stays so")
     return "\n".join(lines) + "\n"

@@ -82,7 +82,8 @@ def missing_numbers(missing: tuple[str, ...], decimal: str | None) -> Floats:
     values = np.append(
         read_numbers(names, "."), read_numbers(names, decimal)[~matches(names, _PLAIN)]
     )
-    return values[~np.isnan(values)]
+    numbers: Floats = values[~np.isnan(values)]
+    return numbers
 
 
 def narrowed(values: Floats) -> Floats:

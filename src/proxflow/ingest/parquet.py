@@ -120,11 +120,8 @@ class ParquetReader:
             n for n, kind in zip(self.names, self.types, strict=False) if kind not in widths
         )
         head = self._head(varying, 100)
-        return (
-            1
-            + sum(max(4, widths.get(kind, 0)) for kind in self.types)
-            + head.table.nbytes / max(1, head.count)
-        )
+        fixed = sum(max(4, widths.get(kind, 0)) for kind in self.types)
+        return float(1 + fixed + head.table.nbytes / max(1, head.count))
 
     def _head(self, names: tuple[str, ...], rows: int) -> Cells:
         columns = [self.file.stored[name] for name in names if name in self.file.stored]

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from proxflow.arrays import Mask
 from proxflow.data.table import ColumnNote
 from proxflow.ingest.cells import Cells
-from proxflow.ingest.levels import as_mask, is_text, levels_of, matches, plain, spell
+from proxflow.ingest.levels import Levels, as_mask, is_text, levels_of, matches, plain, spell
 from proxflow.ingest.profile import Profile, kinds
 
 ID_PROBES = 256
@@ -61,30 +61,36 @@ def look_at(
     codes = levels.codes.reshape(len(spelled), cells.count)
     marks = np.vstack([kinds(levels.names, cells.decimal), _marks(levels.names)])
     totals = np.array([levels.spread(row, 0).reshape(codes.shape).sum(axis=1) for row in marks])
-    for name, own, (*counts, code, digits, clock, letter) in zip(
-        spelled, codes, totals.T.tolist(), strict=True
-    ):
-        found = Profile(*counts)
-        note = None
-        if pa.types.is_dictionary(types[name]):
-            note = "dictionary"
-        elif code and digits == found.present and is_text(types[name]):
-            note = "codes"
-        elif found.mostly(clock) and not found.mostly(found.numbers):
-            note = "clock"
-        elif letter == found.present:
-            note = "letters"
-        if found.mostly(found.numbers) and not note == "codes" and not may_be_id(name):
-            looks[name] = Look(found, note=note)
-            continue
-        distinct = len(np.unique(own[own >= 0]))
-        numbers = found.mostly(found.numbers) and note != "codes"
-        unique = distinct == cells.count >= (3 if may_be_id(name) else _MIN_ROWS_FOR_ID)
-        probes = levels.names.take(own[:ID_PROBES]).to_pylist() if unique and ids else []
-        if numbers and not all(value.removesuffix(".0").isdigit() for value in probes):
-            probes = []
-        looks[name] = Look(found, distinct, note, tuple(probes))
+    for name, own, sums in zip(spelled, codes, totals.T.tolist(), strict=True):
+        found = Profile(*sums[:-4])
+        note = _note(types[name], found, *sums[-4:])
+        looks[name] = _look(name, Levels(own, levels.names), found, note, ids)
     return looks
+
+
+def _note(
+    kind: pa.DataType, found: Profile, codes: int, digits: int, clocks: int, letters: int
+) -> str | None:
+    if pa.types.is_dictionary(kind):
+        return "dictionary"
+    if codes and digits == found.present and is_text(kind):
+        return "codes"
+    if found.mostly(clocks) and not found.mostly(found.numbers):
+        return "clock"
+    return "letters" if letters == found.present else None
+
+
+def _look(name: str, cells: Levels, found: Profile, note: str | None, ids: bool) -> Look:
+    """Numbers are an id only under the name of one, because 1, 2, 3 may well be a feature."""
+    numbers = found.mostly(found.numbers) and note != "codes"
+    if numbers and not may_be_id(name):
+        return Look(found, note=note)
+    distinct = len(np.unique(cells.codes[cells.codes >= 0]))
+    unique = distinct == len(cells.codes) >= (3 if may_be_id(name) else _MIN_ROWS_FOR_ID)
+    probes = cells.names.take(cells.codes[:ID_PROBES]).to_pylist() if unique and ids else []
+    if numbers and not all(value.removesuffix(".0").isdigit() for value in probes):
+        probes = []
+    return Look(found, distinct, note, tuple(probes))
 
 
 def judge(name: str, look: Look, found: Profile) -> ColumnNote:
@@ -151,6 +157,8 @@ def _role_and_reason(look: Look, found: Profile) -> tuple[str, str]:
         return "categorical", "stored as categories"
     if found.mostly(found.numbers):
         return "numeric", "numbers"
+    if 2 * found.numbers > found.present:
+        return "categorical", "many numbers, but over a tenth of the cells are not"
     return "categorical", "names or codes"
 
 

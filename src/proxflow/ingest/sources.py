@@ -2,7 +2,6 @@
 
 import glob
 import os
-import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -10,10 +9,9 @@ from pathlib import Path, PurePosixPath
 from typing import IO, Any, cast
 from urllib.parse import unquote, urlsplit
 
-from proxflow.errors import ProxflowError
+from proxflow.errors import HIDDEN, ProxflowError, redact
 
-_CREDENTIALS = re.compile(r"(?<=://)[^/?#]*@|(?<=://)[^/@:]+:(?!\d+/)[^@]*@")
-_QUERY = re.compile(r"\?(?=[^/]*=).*")
+COMPRESSIONS = (".gz", ".bz2", ".zst", ".lz4", ".xz", ".zip")
 _ZARR_MARKERS = ("zarr.json", ".zgroup")
 _VERSION_KEYS = ("ETag", "etag", "md5Hash", "generation", "LastModified", "Last-Modified", "mtime")
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
@@ -29,7 +27,7 @@ class Source:
     """What messages and records call it."""
     size: int
     version: str | None
-    """Changes with the content: an ETag or a modification time. None if the server gives neither."""
+    """Changes with the content: an ETag or a modification time. None if there is neither."""
     partition: tuple[tuple[str, str], ...] = ()
     """The columns that `key=value` folders add to every row."""
     members: tuple["Source", ...] = ()
@@ -38,6 +36,16 @@ class Source:
     @property
     def local(self) -> Path | None:
         return None if "://" in self.url else Path(self.url)
+
+    @property
+    def suffix(self) -> str:
+        """All that the name says about how to read the file, such as `.csv.gz`."""
+        suffixes = PurePosixPath(self.name.lower().removesuffix(f"?{HIDDEN}")).suffixes or [""]
+        return "".join(suffixes[-2:] if suffixes[-1] in COMPRESSIONS else suffixes[-1:])
+
+    @property
+    def compression(self) -> str:
+        return next((suffix for suffix in COMPRESSIONS if self.suffix.endswith(suffix)), "")
 
     @contextmanager
     def open(self, *, seekable: bool = False) -> Iterator[IO[bytes]]:
@@ -54,16 +62,11 @@ class Source:
                 yield cast(IO[bytes], stream)
 
 
-def redact(url: str) -> str:
-    """`url` without its user, password and query, any of which may be a secret."""
-    return _QUERY.sub("", _CREDENTIALS.sub("", url)) if "://" in url else url
-
-
 def list_sources(paths: Iterable[str | os.PathLike[str]]) -> tuple[Source, ...]:
     """The files of each path, glob, folder or URL, in the given order and then by name."""
     found: dict[str, Source] = {}
-    for path in map(os.fspath, paths):
-        path = path.removeprefix("file://")
+    for given in paths:
+        path = os.fspath(given).removeprefix("file://")
         with reporting(path):
             sources = list(_remote_sources(path) if "://" in path else _local_sources(path))
         if not sources:
@@ -95,13 +98,12 @@ def reporting(url: str) -> Iterator[None]:
 
 
 def _without_secrets(message: str, url: str) -> str:
-    if "://" not in url:
-        return message
-    message = re.sub(r"\w+://[^\s'\"]+", lambda found: redact(found[0]), message)
-    for secret in (*_CREDENTIALS.findall(url), *_QUERY.findall(url)):
-        for word in re.split(r"[:@?&]", secret):
-            message = message.replace(word, "***") if word else message
-    return message
+    """A library may quote a password or a token apart from its URL."""
+    if "://" in url:
+        user, _, rest = url.partition("://")[2].rpartition("@")
+        for secret in filter(None, (*user.split(":"), *rest.partition("?")[2].split("&"))):
+            message = message.replace(secret, HIDDEN)
+    return redact(message)
 
 
 def _local_sources(pattern: str) -> Iterator[Source]:

@@ -7,7 +7,6 @@ import zlib
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
-from pathlib import PurePosixPath
 from typing import IO
 
 import numpy as np
@@ -18,7 +17,6 @@ from proxflow.ingest.limits import MAX_ROW_BYTES, MIB, SAMPLE_BYTES
 from proxflow.ingest.sources import Source
 
 _ARROW_CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
-COMPRESSED_SUFFIXES = (*_ARROW_CODECS, ".xz", ".zip")
 
 
 @dataclass(frozen=True)
@@ -40,10 +38,6 @@ class TextBlock:
         except UnicodeDecodeError as error:
             line = self.data.count(b"\n", 0, error.start)
             raise self.error(line, _not_encoded_as("utf-8")) from None
-
-
-def is_compressed(source: Source) -> bool:
-    return source.name.lower().endswith(COMPRESSED_SUFFIXES)
 
 
 def after_last_line(data: bytes) -> int:
@@ -107,7 +101,7 @@ def _open_text(source: Source, encoding: str) -> Iterator[IO[bytes]]:
         raise ProxflowError(
             f"data.encoding: {encoding!r} is unknown. Try utf-8, cp1252, latin-1 or utf-16."
         ) from None
-    suffix = PurePosixPath(source.name).suffix.lower()
+    suffix = source.compression
     with source.open(seekable=suffix == ".zip") as stored, ExitStack() as stack:
         try:
             plain = stack.enter_context(_decompress(stored, suffix, source.name))
@@ -115,7 +109,7 @@ def _open_text(source: Source, encoding: str) -> Iterator[IO[bytes]]:
         except UnicodeError:
             raise ProxflowError(f"{source.name}: {_not_encoded_as(encoding)}") from None
         except (OSError, EOFError, lzma.LZMAError, zipfile.BadZipFile, zlib.error) as error:
-            if not is_compressed(source) or not source.local:
+            if not suffix or not source.local:
                 raise
             raise ProxflowError(
                 f"{source.name} is truncated or damaged ({error}). Copy or download it again."

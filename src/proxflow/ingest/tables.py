@@ -9,7 +9,7 @@ import pyarrow as pa
 from proxflow.config import DataConfig
 from proxflow.data.chunks import Sink
 from proxflow.data.executor import Budget, Executor
-from proxflow.data.table import ColumnNote, DateColumn, Rows, Schema, Table
+from proxflow.data.table import ColumnNote, Rows, Schema, Table
 from proxflow.errors import ProxflowError
 from proxflow.ingest.arrays import TARGET
 from proxflow.ingest.cells import Expected, RawBlock, Reader, Wanted, listed, match_names, unnamed
@@ -19,7 +19,6 @@ from proxflow.ingest.limits import block_bytes
 from proxflow.ingest.passes import Task, store, store_surveyed
 from proxflow.ingest.rows import Layout, build_rows
 from proxflow.ingest.sources import Source, list_sources
-from proxflow.ingest.streams import is_compressed
 from proxflow.ingest.survey import Survey, take_survey
 
 Paths = Iterable[str | os.PathLike[str]]
@@ -63,12 +62,7 @@ def ingest_like(
 ) -> Table:
     """Labelled rows by a model's schema. They are weighted if the files have the weights."""
     files = _Files(list_sources(paths), data, executor.budget, foreign=True)
-    layout = Layout(
-        replace(
-            schema, weight=None, group=None, time=None, fold=None, dates=_feature_dates(schema)
-        ),
-        data.missing,
-    )
+    layout = Layout(replace(unlabelled(schema), target=schema.target), data.missing)
     if (
         schema.weight
         and schema.weight in open_reader(files.sources[0], files.expected(layout)).names
@@ -109,19 +103,8 @@ def describe(data: DataConfig) -> tuple[ColumnNote, ...]:
 
 def unlabelled(schema: Schema) -> Schema:
     """Only what a prediction needs."""
-    return replace(
-        schema,
-        target=None,
-        weight=None,
-        group=None,
-        time=None,
-        fold=None,
-        dates=_feature_dates(schema),
-    )
-
-
-def _feature_dates(schema: Schema) -> tuple[DateColumn, ...]:
-    return tuple(date for date in schema.dates if date.name != schema.time)
+    dates = tuple(date for date in schema.dates if date.name != schema.time)
+    return replace(schema, target=None, weight=None, group=None, time=None, fold=None, dates=dates)
 
 
 def _survey(source: Source, data: DataConfig) -> tuple[Reader, Survey]:
@@ -154,7 +137,7 @@ class _Files:
 
     @property
     def block_bytes(self) -> int:
-        total = sum(s.size * (_USUAL_COMPRESSION if is_compressed(s) else 1) for s in self.sources)
+        total = sum(s.size * (_USUAL_COMPRESSION if s.compression else 1) for s in self.sources)
         return block_bytes(total, self.budget)
 
     def expected(self, layout: Layout) -> Expected:

@@ -1,4 +1,4 @@
-"""Splitting LIBSVM text into labels, indices and values. Numbers stay text, for Arrow to convert."""
+"""LIBSVM text split into labels, indices and values. Numbers stay text, for Arrow to convert."""
 
 from proxflow.arrays import Array, Ints
 from proxflow.kernels.jit import kernel

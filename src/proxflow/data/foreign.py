@@ -1,0 +1,15 @@
+"""Zarr groups that users bring as input."""
+
+from typing import Any
+
+from proxflow.errors import ProxflowError, redact
+
+
+def open_arrays(url: str) -> dict[str, Any]:
+    """The group's arrays by name. Nothing is read until one is sliced."""
+    import zarr  # Slow to import, and few runs need it.
+
+    try:
+        return dict(zarr.open_group(url, mode="r").arrays())
+    except ValueError:
+        raise ProxflowError(f"{redact(url)} is not a Zarr group with the arrays X and y.") from None

@@ -1,0 +1,174 @@
+import datetime
+import decimal
+import functools
+import http.server
+import random
+import threading
+from contextlib import suppress
+
+import fsspec
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import scipy.sparse
+import zarr
+from read_tables import Inline, read, stored, to_predict, values, write
+from sklearn.datasets import dump_svmlight_file
+
+from proxflow.config import DataConfig
+from proxflow.data.chunks import MemorySink
+from proxflow.errors import ProxflowError
+from proxflow.ingest import Partition, frame_rows, ingest_frame, ingest_partitions, list_sources
+
+X, Y = np.random.default_rng(0).normal(size=(50, 3)), np.arange(50.0) % 2
+MATRIX = {**{f"x{j}": X[:, j].tolist() for j in range(3)}, "target": Y.tolist()}
+
+
+def in_memory(x, y, block=2**20, **arrays):
+    return ingest_frame(x, y, DataConfig(), MemorySink(), Inline(block), **arrays)
+
+
+@pytest.mark.parametrize("block", [20, 2**20])
+def test_json_with_absent_late_and_mixed_keys(tmp_path, monkeypatch, block):
+    monkeypatch.setattr("proxflow.ingest.jsonl.SAMPLE_BYTES", 50)
+    text = '{"x":1,"y":0,"l":[1]}\n{"y":1}\n\n' * 2 + '{"x":"2.5","y":1,"c":"late"}\n'
+    table = read(write(tmp_path, text, "data.jsonl"), block)
+    assert stored(table) == {
+        "x": [1, None, 1, None, 2.5],
+        "c": [None] * 4 + ["late"],
+        "target": [0, 1, 0, 1, 1],
+    }
+    assert to_predict(table.schema, write(tmp_path, "{}\n", "new.jsonl")) == {
+        "x": [None],
+        "c": [None],
+    }
+    with pytest.raises(ProxflowError, match="line 8: this is not valid JSON"):
+        read(write(tmp_path, text + '{"x":', "data.jsonl"), block)
+
+
+@pytest.mark.parametrize("block", [8, 2**20])
+def test_partitioned_parquet(tmp_path, block):
+    columns = {
+        "d": [decimal.Decimal("0.10"), None] * 4,
+        "b": [True, None] * 4,
+        "c": pa.array(["7", "8"] * 4).dictionary_encode(),
+        "t": [datetime.datetime(1970, 1, 2), None] * 4,
+        "y": [0, 1] * 4,
+        "city": ["a b"] * 6 + ["c"] * 2,
+    }
+    pq.write_to_dataset(pa.table(columns), tmp_path, ["city"])
+    (tmp_path / "_SUCCESS").touch()
+    expected = {"d": [0.1, None] * 4, "b": [1, None] * 4, "c": ["7", "8"] * 4, "t": [1, None] * 4}
+    assert (expected | {"city": columns["city"]}).items() <= stored(read(tmp_path, block)).items()
+
+
+def test_a_huge_row_group_is_cut_to_the_budget(tmp_path):
+    pq.write_table(pa.table(MATRIX), tmp_path / "data.parquet")
+    table = read(tmp_path / "data.parquet", 100, target="target")
+    assert max(chunk.rows for chunk in table.chunks) < 10
+    assert stored(table) == MATRIX
+
+
+def test_saved_and_in_memory_arrays_agree(tmp_path):
+    np.savez(tmp_path / "rows.npz", X=X, y=Y)
+    np.savez_compressed(tmp_path / "columns.npz", X=np.asfortranarray(X), y=Y)
+    zarr.save_group(str(tmp_path / "data.zarr"), X=X, y=Y)
+    for name in ("rows.npz", "columns.npz", "data.zarr"):
+        table = read(tmp_path / name, 100, target=None)
+        assert stored(table) == MATRIX
+        assert to_predict(table.schema, tmp_path / name)["x2"] == MATRIX["x2"]
+    for x in (X, X.tolist(), pd.DataFrame(X), X.astype(object)):
+        assert stored(in_memory(x, Y, 100)) == MATRIX
+    loaders = [functools.partial(Partition, X[rows], Y[rows]) for rows in (slice(9), slice(9, 50))]
+    assert stored(ingest_partitions(loaders, DataConfig(), MemorySink(), Inline())) == MATRIX
+
+
+def test_a_frame_is_typed_like_its_file(tmp_path):
+    frame = pd.DataFrame({"x": [1.5, None, 3], "c": ["a", None, "b"], "b": [True, False, True]})
+    frame.assign(y=["p", "q", "p"]).to_csv(tmp_path / "data.csv", index=False)
+    expected = stored(read(tmp_path / "data.csv"))
+    table = in_memory(frame, ["p", "q", "p"], sample_weight=[1, 2, 3])
+    assert stored(table) == expected | {"weight": [1, 2, 3]}
+    del expected["target"]
+    for new in (frame[["b", "c", "x"]], pa.table(frame), frame.to_numpy()):
+        assert values(table.schema, [frame_rows(table.schema, new)]) == expected
+
+
+def test_sparse_rows_from_scikit_learn_and_from_memory(tmp_path):
+    x = scipy.sparse.csr_matrix(np.round(X, 2) * (X > 0))
+    expected = [{j: v for j, v in enumerate(row) if v} for row in x.toarray()]
+    dump_svmlight_file(x, Y, str(tmp_path / "data"), comment="a:b", query_id=np.arange(50) // 25)
+    found = stored(read(tmp_path / "data", 64, target=None, group="qid"))
+    assert found["sparse"] == [pytest.approx(row, rel=1e-15) for row in expected]
+    assert found["group"] == ["0"] * 25 + ["1"] * 25
+    assert stored(in_memory(x, Y, 100))["sparse"] == expected
+
+
+@pytest.mark.parametrize(
+    ("entries", "message"),
+    [
+        ("2:1 1:1 2:3", "twice"),
+        ("1:x", "finite"),
+        ("1:", "finite"),
+        ("-1:2", "index:value"),
+        ("9" * 30 + ":1", "limit"),
+    ],
+)
+def test_a_bad_libsvm_line_is_named(tmp_path, entries, message):
+    with pytest.raises(ProxflowError, match=f"line 3.*{message}"):
+        read(write(tmp_path, f"# note\n1 1:1\r\n0 {entries}\n", "data.svm"))
+
+
+@pytest.mark.parametrize("rounds", [150, pytest.param(3000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    ("name", "valid"),
+    [
+        ("data.csv", b'x,c,t,y\n1.5,"a\nb",2024-01-02,0\n"1,200.5",b,3 Jan 2024,1\n,c,,1\n'),
+        ("data.svm", b"+1 qid:3 1:0.5 7:1 # note\n-1 2:1e3\n0\n"),
+        ("data.jsonl", b'{"x":1.5,"c":"a","y":0}\n{"x":2,"l":[1],"y":1}\n{"c":"b","y":1}\n'),
+    ],
+    ids=["csv", "libsvm", "jsonl"],
+)
+def test_damaged_files_are_read_alike_or_refused(tmp_path, name, valid, rounds):
+    rng = random.Random(0)
+    for _ in range(rounds):
+        data = bytearray(valid)
+        for _ in range(rng.randrange(1, 5)):
+            at = rng.randrange(len(data) + 1)
+            data[at : at + rng.randrange(4)] = rng.choices(
+                valid + b"\r\t;\0\xff", k=rng.randrange(3)
+            )
+        path, results = write(tmp_path, bytes(data), name), []
+        for block in (9, 2**20):
+            results.append(None)
+            with suppress(ProxflowError):
+                results[-1] = stored(read(path, block))
+        assert results[0] == results[1], data
+
+
+def test_a_glob_in_an_object_store(tmp_path):
+    for number in (1, 2):
+        with fsspec.open(
+            f"memory://{tmp_path.name}/{number}.csv.gz", "wt", compression="gzip"
+        ) as file:
+            file.write(f"x,y\n{number},0\n")
+    assert stored(read(f"memory://{tmp_path.name}/*.gz"))["x"] == [1, 2]
+
+
+def test_no_secret_of_a_url_is_shown(tmp_path):
+    pytest.importorskip("aiohttp")
+    write(tmp_path, "x,y\n1,0\n")
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        url = f"http://me:hush1@127.0.0.1:{server.server_port}/data.csv?token=hush2"
+        try:
+            assert stored(read(url))["x"] == [1]
+            assert "hush" not in repr(list_sources([url]))
+            with pytest.raises(ProxflowError, match=r"absent\.csv") as error:
+                read(url.replace("data.csv", "absent.csv"))
+            assert "hush" not in str(error.value)
+        finally:
+            server.shutdown()
