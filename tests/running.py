@@ -63,7 +63,9 @@ class Result:
 
 def write_config(folder, settings, name="config"):
     path = Path(folder) / f"{name}.yaml"
-    YAML(typ="safe", pure=True).dump(json.loads(json.dumps(settings, default=str)), path)
+    yaml = YAML(typ="safe", pure=True)
+    yaml.default_flow_style = False
+    yaml.dump(json.loads(json.dumps(settings, default=str)), path)
     return path
 
 

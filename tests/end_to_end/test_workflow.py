@@ -3,6 +3,9 @@
 import json
 import re
 import shutil
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
 
 import pytest
 from running import Result, proxflow, run, snakemake, write_config
@@ -181,3 +184,28 @@ def test_jobs_in_separate_processes_give_the_same_result(tmp_path):
     apart = Result(folder / "results" / "config")
     assert apart.summary["fits_computed"] == len(LAMBDAS) * FITS_PER_LAMBDA
     assert apart.coefficients == pytest.approx(run(tmp_path, config).coefficients, rel=1e-5)
+
+
+@pytest.fixture
+def served_toy(tmp_path):
+    """The host and port of a loopback server that holds toy.csv."""
+    write_toy(tmp_path / "toy.csv")
+    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        Thread(target=server.serve_forever, daemon=True).start()
+        yield f"127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+def test_no_credential_reaches_results_or_logs(tmp_path, served_toy):
+    url = f"http://reader:hush1@{served_toy}/toy.csv?token=hush2"
+    settings = toy_settings(data={"path": url}, cluster={"options": {"name": "hush3"}})
+    config, work = write_config(tmp_path, settings), tmp_path / "work"
+    work.mkdir()
+    done = proxflow(work, "run", config, "--verbose", "--report=all.html", "--report-after-run")
+    assert Result(work / "results" / "config").summary["rows"] == 200
+    write_config(tmp_path, toy_settings(data={"path": url.replace("toy", "absent")}))
+    failed = proxflow(work, "run", config, status=1)
+    assert "absent.csv" in failed.stderr
+    assert not re.search(r"hush\d", done.stderr + failed.stderr)
+    assert [path for path, data in contents(work).items() if re.search(rb"hush\d", data)] == []

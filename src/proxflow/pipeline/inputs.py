@@ -6,7 +6,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from proxflow.errors import ProxflowError
 from proxflow.ingest import Source, list_sources
@@ -32,7 +32,7 @@ class Inputs:
     def identity(self) -> list[object]:
         """All that a reader learns from the files: of their names, only suffix and partition."""
         return [
-            (digest, PurePosixPath(file.name.lower()).suffixes[-2:], file.partition)
+            (digest, file.suffix, file.partition)
             for file, digest in zip(self.files, self.contents, strict=True)
         ]
 
@@ -74,7 +74,7 @@ def _digests(files: list[Source], memory: Path) -> dict[str, str]:
     digests = {url: known[stamp] for url, stamp in stamps.items() if stamp in known}
     if new := [file for file in files if file.url not in digests]:
         unsettled = {file.url for file in new if not _settled(file)}
-        with progress("digest", total=sum(file.size for file in new), unit="B") as advance:
+        with progress("digest", total=sum(file.size for file in new), unit="bytes") as advance:
             pool = ThreadPoolExecutor(_READERS)
             try:
                 found = pool.map(lambda file: (file.url, _sha256(file, advance)), new)
