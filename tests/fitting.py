@@ -77,7 +77,11 @@ def optimum(prepared, model, fit, penalty):
     inputs = [prepared.design.inputs[source] for source in prepared.design.source]
     factors = np.array([model.penalty_factors.get(name, 1.0) for name in inputs])
     lasso, ridge = factors @ cp.sum(cp.abs(theta), axis=1), factors @ cp.sum(theta**2, axis=1) / 2
-    unit = np.sqrt(np.cov(y, aweights=w, ddof=0)) if model.loss == "squared" else 1
+    unit = (
+        np.sqrt(np.cov(y - prepared.offset[rows], aweights=w, ddof=0))
+        if model.loss == "squared"
+        else 1
+    )
     groups = [np.flatnonzero(prepared.design.group == g) for g in np.unique(prepared.design.group)]
     penalties = {
         "none": 0,

@@ -102,14 +102,24 @@ class SparseRows:
 
 
 @dataclass(frozen=True)
+class Loaded:
+    stored: FeatureRows
+    row_factors: Arrays
+
+
+@dataclass(frozen=True)
 class Block:
     dense: Floats
     """(1 + dense features, rows): ones for the intercept, then the roughly centred columns."""
     sparse: list[SparseRows]
     factors: list[Floats]
     """The `lane_factors` of each of `sparse`."""
-    stored: FeatureRows
+    source: Loaded
     run: slice
+
+    @property
+    def stored(self) -> FeatureRows:
+        return self.source.stored
 
     def margins(self, weights: Floats, offset: Floats | None, out: Floats) -> Floats:
         """X weights + offset, in the first rows of `out`."""
@@ -176,22 +186,21 @@ class BlockReader:
 
     def blocks(self, spans: Iterable[Span]) -> Iterator[Block]:
         for span in spans:
-            stored = span.load()
-            factors = span.row_factors.load() if span.row_factors else {}
+            source = Loaded(span.load(), span.row_factors.load() if span.row_factors else {})
             for first in range(span.first, span.last, self.rows):
-                yield self.read(stored, factors, slice(first, min(first + self.rows, span.last)))
+                yield self.read(source, slice(first, min(first + self.rows, span.last)))
 
-    def read(self, stored: FeatureRows, factors: Arrays, run: slice) -> Block:
-        selection = self.selection
+    def read(self, source: Loaded, run: slice) -> Block:
+        selection, stored = self.selection, source.stored
         shape = 1 + len(selection.dense), run.stop - run.start
         dense = self._dense[: shape[0] * shape[1]].reshape(shape)
         products.select_dense(stored.dense, selection.dense, selection.centres, run.start, dense)
         sparse = [
-            self._narrow(block, factors.get(str(index)), run)
+            self._narrow(block, source.row_factors.get(str(index)), run)
             for index, block in enumerate(stored.sparse if len(selection.addresses) else ())
         ]
         by_lane = [rows.lane_factors(self.fit_of_lane) for rows in sparse]
-        return Block(dense, sparse, by_lane, stored, run)
+        return Block(dense, sparse, by_lane, source, run)
 
     def _narrow(self, block: Csr, factors: Floats | None, run: slice) -> SparseRows:
         starts = block.starts[run.start : run.stop + 1]

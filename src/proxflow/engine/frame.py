@@ -15,6 +15,7 @@ import numpy as np
 from proxflow.arrays import Floats, Ints
 from proxflow.engine.blocks import Selection
 from proxflow.engine.training import Training
+from proxflow.kernels.hessians import centre_halves
 from proxflow.kernels.lanes import lane_array
 from proxflow.kernels.steps import to_scaled_units, to_stored_units
 
@@ -46,12 +47,12 @@ class Frame:
         to_scaled_units(sums, self.multiplier / total, self.mean, fit_of_lane, out)
         return out
 
-    def centred(self, gram: Floats, fit: int) -> Floats:
-        """(..., size, size) products of stored rows, as products of that fit's centred rows."""
-        mean = self.mean[: gram.shape[-1], fit]
-        half = gram[..., 0, :] - 0.5 * gram[..., :1, 0] * mean
-        cross = half[..., :, None] * mean
-        return np.asarray(gram - cross - cross.swapaxes(-1, -2))
+    def centred(self, halves: Floats, fits: Ints, scale: Floats) -> Floats:
+        """In place, halves over stored rows become matrices over these fits' centred rows."""
+        size = halves.shape[-1]
+        mean, scale = (np.array(matrix[:size].T[fits], float) for matrix in (self.mean, scale))
+        centre_halves(halves, mean, scale)
+        return halves
 
 
 def make_frame(training: Training, rows: Ints) -> Frame:

@@ -9,9 +9,9 @@ import numpy as np
 from proxflow.arrays import Floats, Ints
 from proxflow.data.machine import this_machine
 from proxflow.engine.blocks import BlockReader, Response, Selection, Span
-from proxflow.engine.frame import Frame, make_frame
+from proxflow.engine.frame import make_frame
 from proxflow.engine.metric import as_correlation
-from proxflow.engine.passes import add_gram
+from proxflow.engine.passes import add_half_grams
 from proxflow.engine.training import Training
 from proxflow.kernels.lanes import LANES, lane_array
 from proxflow.optim.batch import Point
@@ -29,7 +29,7 @@ class _PartGrams:
     most_rows: int
 
     def __call__(self, spans: Iterable[Span]) -> Floats:
-        """(parts, size + 1, size): X'WX, and y'WX as its last row."""
+        """(parts, size + 1, size): half of X'WX, and then y'WX."""
         size = self.selection.size
         out = np.zeros((self.parts, size + 1, size))
         reader = BlockReader(self.selection, np.zeros(LANES, np.int64), np.float64, self.most_rows)
@@ -37,8 +37,8 @@ class _PartGrams:
             for part, stretch in span.by_part():
                 for block in reader.blocks([stretch]):
                     rows = self.response.targets(block.stored, block.run)
-                    weight = None if block.stored.weight is None else rows.weight
-                    add_gram(block, weight, 0, out[part, :size])
+                    weight = None if block.stored.weight is None else rows.weight[None]
+                    add_half_grams(block, weight, np.zeros(1, int), out[part : part + 1, :size])
                     out[part, size, : len(block.dense)] += block.dense @ (rows.weight * rows.y)
                     if block.sparse:
                         by_row, sums = reader.margins[: len(rows.y)], lane_array(size, 1, float)
@@ -71,7 +71,7 @@ class GramLoss:
         size = constant + (theta**2 * self.exact.diagonal[:, self.fits]).sum(axis=0)
         return Point(theta, loss, pulled - linear, 16 * float(np.finfo(np.float64).eps) * size)
 
-    def metric(self, theta: Floats) -> Metric:
+    def metric(self, theta: Floats, spent: int = 0) -> Metric:
         return self.exact.take(self.fits, 1)
 
 
@@ -94,18 +94,16 @@ def measure_gram(training: Training) -> GramLoss:
     work = _PartGrams(frame.selection, training.response, len(trains), sweep.most_rows)
     by_part = sweep.run("gram", work, sweep.rows * (50 + 0.03 * frame.selection.size**2))
     by_fit = np.tensordot(trains / training.total, by_part, (0, 0))
-    hessian = np.stack([_scaled(frame, by_fit[fit, :-1], fit) for fit in range(len(by_fit))])
+    fits = np.arange(len(by_fit))
+    hessian = frame.centred(by_fit[:, :-1].copy(), fits, frame.multiplier)
     moments = by_fit[:, -1]
     linear = frame.multiplier.T * (moments - frame.mean.T * moments[:, :1])
     expected = (frame.multiplier**2 * frame.variance).T
     correlation, diagonal = as_correlation(
         hessian.copy(), np.where(expected > 0, 1e-12 * expected, 1), 0
     )
-    fits = np.arange(len(by_fit))
     threads = min(sweep.executor.budget.slots, this_machine().cores)
     block = DenseBlock(frame.selection.size, correlation[:, None], fits, 1e-8, threads)
-    return GramLoss(hessian, linear, training.spread / 2, Metric(diagonal.T.copy(), block), fits)
-
-
-def _scaled(frame: Frame, gram: Floats, fit: int) -> Floats:
-    return frame.centred(gram, fit) * np.outer(frame.multiplier[:, fit], frame.multiplier[:, fit])
+    return GramLoss(
+        hessian, linear, training.spread / 2, Metric(diagonal.T.copy(), block, is_exact=True), fits
+    )

@@ -6,7 +6,7 @@ their own diagonal entry.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,15 +15,17 @@ from proxflow.data.machine import this_machine
 from proxflow.engine.blocks import Span
 from proxflow.engine.objective import DataLoss
 from proxflow.engine.passes import Hessians
-from proxflow.optim.batch import lanes_of
+from proxflow.optim.batch import lanes_of, take_models
 from proxflow.optim.curvature import DenseBlock, Metric
 from proxflow.optim.losses import Squared
 
 _ALWAYS_DENSE = 400
 _LARGEST_BLOCK = 2048
 _SMALLEST_BLOCK = 64
-_LEAST_BUDGET = 2e7
-_ROWS_PER_FEATURE = 100
+_LEAST_PASS = 5e6
+_LIFETIME = 6
+_SPARSE_DAMPING = 0.02
+_ROWS_PER_FEATURE, _ROWS_PER_BUSY_FEATURE = 100, 50
 _STEP_NANOSECONDS = 1.5
 """For each lane and entry of a dense block."""
 
@@ -37,28 +39,36 @@ class _Plan:
     measured: Ints
     """The models whose Hessians are taken."""
     owner: Ints
-    coupled: bool
     exact: bool
     spans: Sequence[Span]
-    nanoseconds: float
+    passes: float
+    """What it costs."""
 
 
-def measure_metric(objective: DataLoss, theta: Floats, whole_only: bool) -> Metric:
-    """With `whole_only`, a dense block covers every row or there is none."""
-    size = _block_size(objective, whole_only)
+def measure_metric(objective: DataLoss, theta: Floats, spent: int, whole_only: bool) -> Metric:
+    """The more passes are `spent`, the more it is worth. `whole_only` forbids a partial block."""
+    size, outputs = _block_size(objective, whole_only), objective.outputs
     constant = isinstance(objective.loss, Squared)
-    diagonal = None if size == len(theta) else _diagonal(objective, theta)
-    if diagonal is not None and not size:
-        return Metric(diagonal, None, np.inf if constant else 6)
-    plan = _plan(objective, size)
-    block_diagonal, block = _block(objective, theta, plan)
-    if diagonal is None:
-        diagonal, cost = block_diagonal.astype(theta.dtype), 0.0
-    else:
-        diagonal[:size], cost = block_diagonal, 2.0
-    cost += plan.nanoseconds / max(objective.nanoseconds, _LEAST_BUDGET)
-    lifetime = 1 if plan.exact and cost < 1.5 else 2 + 2 * cost
-    return Metric(diagonal, block, np.inf if constant else lifetime)
+    if size == len(theta):
+        plan = _plan(objective, size, spent)
+        diagonal, block = _block(objective, theta, plan)
+        lifetime = 1 if plan.exact else 2 + 2 * plan.passes
+        is_exact = plan.exact or not len(objective.frame.selection.addresses)
+        forever = constant and plan.exact
+        return Metric(
+            diagonal.astype(theta.dtype), block, np.inf if forever else lifetime, is_exact
+        )
+
+    # Curvature differs more between folds than between the lambdas of a wave.
+    fits, owner = np.unique(objective.fits, return_inverse=True)
+    own = [np.flatnonzero(objective.fits == fit) for fit in fits]
+    measured = np.array([models[2 * len(models) // 3] for models in own])
+    few, points = objective.take(measured), take_models(theta, measured, outputs)
+    metric = Metric(_diagonal(few, points), None, np.inf if constant else _LIFETIME)
+    if size:
+        metric.diagonal[:size], block = _block(few, points, _shared(few, size, 1, 0))
+        metric = replace(metric, block=block)
+    return metric.take(owner, outputs)
 
 
 def as_correlation(gram: Floats, least: Floats, damping: float) -> tuple[Floats, Floats]:
@@ -73,101 +83,111 @@ def as_correlation(gram: Floats, least: Floats, damping: float) -> tuple[Floats,
 
 
 def _block_size(objective: DataLoss, whole_only: bool) -> int:
-    rows, lanes = len(objective.frame.rows), len(objective.fit_of_lane)
+    rows = len(objective.frame.rows)
     budget = objective.training.sweep.executor.budget
     room = min(budget.task_bytes, budget.driver_bytes) / (64 * objective.outputs)
     most = int(min(_LARGEST_BLOCK, room**0.5))
-    worthwhile = int((objective.nanoseconds / (2 * lanes * _STEP_NANOSECONDS)) ** 0.5)
-    if rows <= min(max(_ALWAYS_DENSE, 3 * worthwhile), most):
+    worthwhile = int((objective.lane_nanoseconds / (2 * _STEP_NANOSECONDS)) ** 0.5)
+    all_dense = not len(objective.frame.selection.addresses)
+    if rows <= min(max(_ALWAYS_DENSE, worthwhile, 3 * worthwhile * all_dense), most):
         return rows
     size = min(worthwhile, most)
     covers_dense = size > max(len(objective.frame.selection.dense), _SMALLEST_BLOCK)
     return size if covers_dense and not whole_only else 0
 
 
-def _plan(objective: DataLoss, size: int) -> _Plan:
+def _hessian_nanoseconds(objective: DataLoss, size: int) -> float:
+    """For one model, over all rows."""
+    rows, dense = objective.training.sweep.rows, 1 + len(objective.frame.selection.dense)
+    sparse = objective.frame.counts[dense:size].sum() / rows
+    per_row = 10 + 0.035 * dense**2 + 0.6 * sparse**2 + (2 + 0.4 * sparse) * dense
+    return float(per_row * rows + 10 * size**2 + 2e4) * objective.outputs
+
+
+def _plan(objective: DataLoss, size: int, spent: int) -> _Plan:
     sweep, fits, outputs = objective.training.sweep, objective.fits, objective.outputs
-    dense = 1 + len(objective.frame.selection.dense)
-    sparse = objective.frame.counts[dense:size].sum() / sweep.rows
-    per_row = 10 + 0.035 * dense**2 + 1.2 * sparse**2 + (2 + 0.4 * sparse) * dense
-    each = (per_row * sweep.rows + 10 * size**2 + 2e4) * outputs
-    budget = max(objective.nanoseconds * 1.5, _LEAST_BUDGET)
+    step = len(objective.fit_of_lane) * _STEP_NANOSECONDS * size**2
+    one_pass = max(objective.nanoseconds + step, _LEAST_PASS)
+    budget, each = one_pass * max(spent, 1), _hessian_nanoseconds(objective, size)
     memory = sweep.executor.budget.task_bytes / (32 * outputs * size**2)
     measured, owner = np.arange(len(fits)), np.arange(len(fits))
     if isinstance(objective.loss, Squared):
         _, measured, owner = np.unique(fits, return_index=True, return_inverse=True)
-        budget *= 10
-    all_coupled = len(measured) * each * (outputs + 1) / 2
-    if all_coupled <= budget * (1 + 3 * (outputs > 1)) and len(measured) * outputs <= memory:
-        return _Plan(size, measured, owner, outputs > 1, True, sweep.spans, all_coupled)
-    share = min(max(_ROWS_PER_FEATURE * size / sweep.rows, budget / each / 4), 1)
-    count = int(np.clip(min(budget / (each * share), memory), 1, min(len(fits), 4)))
-    owner = np.arange(len(fits)) * count // len(fits)
-    measured = ((np.arange(count) + 0.5) * len(fits) / count).astype(np.int64)
-    spans = sweep.sample(share * sweep.rows)
-    return _Plan(size, measured, owner, False, False, spans, count * each * share)
+    exact = len(measured) * each * (outputs + 1) / 2
+    affordable = exact <= max(3 * budget * (sweep.rows < _ROWS_PER_FEATURE * size), budget)
+    if affordable and len(measured) * outputs <= memory:
+        return _Plan(size, measured, owner, True, sweep.spans, exact / one_pass)
+    least = each * min(_ROWS_PER_FEATURE * size / sweep.rows, 1)
+    count = int(np.clip(min(budget / (2 * least), memory), 1, min(len(fits), 8)))
+    plan = _shared(objective, size, count, budget / (2 * count * each))
+    return replace(plan, passes=max(count * least, budget / 2) / one_pass)
+
+
+def _shared(objective: DataLoss, size: int, count: int, share: float) -> _Plan:
+    """`count` Hessians for runs of neighbouring models, from at least `share` of the rows."""
+    sweep, models = objective.training.sweep, len(objective.fits)
+    owner = np.arange(models) * count // models
+    measured = ((np.arange(count) + 0.5) * models / count).astype(np.int64)
+    enough = size * (
+        _ROWS_PER_FEATURE if size == len(objective.frame.rows) else _ROWS_PER_BUSY_FEATURE
+    )
+    return _Plan(size, measured, owner, False, sweep.sample(max(share * sweep.rows, enough)), 0)
 
 
 def _block(objective: DataLoss, theta: Floats, plan: _Plan) -> tuple[Floats, DenseBlock]:
-    training, frame, outputs, size = (
-        objective.training,
+    sweep, frame, outputs, size = (
+        objective.training.sweep,
         objective.frame,
         objective.outputs,
         plan.size,
     )
-    rows = sum(span.rows for span in plan.spans)
-    share = rows / training.sweep.rows
-    lanes = lanes_of(plan.measured, outputs)
-    work = Hessians(objective.models(theta), size, lanes, plan.coupled)
-    sums = training.sweep.run("curvature", work, plan.nanoseconds / share, plan.spans)
-    fit_of_lane = objective.fit_of_lane
-    bend = _at_least_some(sums.by_stratum[: len(fit_of_lane)], rows)
+    rows, coupled = sum(span.rows for span in plan.spans), plan.exact and outputs > 1
+    lanes, fits = lanes_of(plan.measured, outputs), objective.fits[plan.measured]
+    cost = objective.nanoseconds + len(fits) * _hessian_nanoseconds(objective, size)
+    work = Hessians(objective.models(theta), size, lanes, coupled)
+    sums = sweep.run("curvature", work, cost, plan.spans)
+    bend = _at_least_some(sums.by_stratum[: theta.shape[1]], rows)
 
-    floor = _FLOOR_EXACT if plan.exact else _FLOOR_SHARED if share == 1 else _FLOOR_SAMPLED
-    damping = 0.0
-    if not plan.exact and rows < 20 * size:
-        damping = min(size / rows, 0.3)
-    if size < len(theta) or (share < 1 and len(frame.selection.addresses)):
-        floor, damping = max(floor, _FLOOR_DIAGONAL), max(damping, 0.02)
-    grams = sums.by_feature.reshape(len(plan.measured), outputs, -1, size, size)
-    matrices, diagonals = [], []
-    for gram, model in zip(grams, plan.measured, strict=True):
-        fit, own = objective.fits[model], bend[model * outputs : (model + 1) * outputs, None]
-        alive = frame.multiplier[:size, fit] != 0
-        gram = frame.centred(gram, fit) * np.outer(alive, alive)
-        least = (
-            own
-            * floor
-            * np.where(alive, frame.variance[:size, fit], _widest(frame.variance[:size]) / floor)
-        )
-        gram = _join_classes(gram) if plan.coupled else gram[:, 0]
-        matrix, diagonal = as_correlation(
-            gram, least.reshape(gram.shape[:2]), damping + 1e-9 * plan.coupled
-        )
-        matrices.append(matrix)
-        diagonals.append(diagonal.reshape(outputs, size) / own)
+    alive = frame.multiplier[:size] != 0
+    grams = frame.centred(sums.by_feature, fits.repeat(len(sums.by_feature) // len(fits)), alive)
+    grams = grams.reshape(len(fits), -1, size, size)
+    grams = _join_classes(grams, outputs) if coupled else grams
+    floor, damping = _guards(objective, plan, rows)
+    widest = frame.variance[:size].max(axis=1, keepdims=True)
+    least = np.where(alive, floor * frame.variance[:size], np.where(widest > 0, widest, 1))
+    least = bend[lanes, None] * least.T[fits.repeat(outputs)]
+    correlations, diagonals = as_correlation(grams, least.reshape(grams.shape[:3]), damping)
 
     # Keeping a shared Hessian's own diagonal keeps the directions in which it is nearly flat.
-    shape = np.vstack(diagonals)[lanes_of(plan.owner, outputs)].T
-    diagonal = _in_scaled_units(objective, shape * bend / share)
+    shapes = diagonals.reshape(-1, size) / bend[lanes, None]
+    by_lane = shapes[lanes_of(plan.owner, outputs)].T * bend * (sweep.rows / rows)
     accuracy = 1e-6 if plan.exact else 1e-3 if size == len(theta) else 1e-2
-    slots = min(training.sweep.executor.budget.slots, this_machine().cores)
-    return diagonal, DenseBlock(size, np.stack(matrices), plan.owner, accuracy, slots)
+    threads = min(sweep.executor.budget.slots, this_machine().cores)
+    block = DenseBlock(size, correlations, plan.owner, accuracy, threads)
+    return _in_scaled_units(objective, by_lane), block
 
 
-def _widest(variance: Floats) -> Floats:
-    widest = variance.max(axis=1)
-    return np.where(widest > 0, widest, 1.0)
+def _guards(objective: DataLoss, plan: _Plan, rows: int) -> tuple[float, float]:
+    """The floor under a block's diagonal, and what is added to it, for what it cannot know."""
+    if plan.exact:
+        # The multinomial is exactly flat along a shift of all classes.
+        return _FLOOR_EXACT, 1e-9 * (objective.outputs > 1)
+    sampled, frame = rows < objective.training.sweep.rows, objective.frame
+    floor = _FLOOR_SAMPLED if sampled else _FLOOR_SHARED
+    damping = min(plan.size / rows, 0.3) if rows < 20 * plan.size else 0.0
+    if plan.size < len(frame.rows) or (sampled and len(frame.selection.addresses)):
+        return max(floor, _FLOOR_DIAGONAL), max(damping, _SPARSE_DAMPING)
+    return floor, damping
 
 
-def _join_classes(gram: Floats) -> Floats:
-    """From the upper blocks (k, l, size, size), the off-diagonal ones negated, to one matrix."""
-    classes = np.arange(len(gram))
-    own = gram[classes, classes]
-    whole = -(gram + gram.swapaxes(0, 1))
-    whole[classes, classes] = own
-    width = len(gram) * gram.shape[-1]
-    return whole.swapaxes(1, 2).reshape(1, width, width)
+def _join_classes(pairs: Floats, classes: int) -> Floats:
+    """From (models, pairs k <= l, size, size) to one matrix for each model."""
+    first, second = np.triu_indices(classes)
+    models, _, size, _ = pairs.shape
+    whole = np.empty((models, classes, classes, size, size))
+    signed = pairs * np.where(first == second, 1, -1)[:, None, None]
+    whole[:, first, second] = whole[:, second, first] = signed
+    return whole.swapaxes(2, 3).reshape(models, 1, classes * size, classes * size)
 
 
 def _diagonal(objective: DataLoss, theta: Floats) -> Floats:
@@ -176,7 +196,7 @@ def _diagonal(objective: DataLoss, theta: Floats) -> Floats:
     first, second = sums.by_feature[:, :, : len(lanes)]
     bend = _at_least_some(first[0], sweep.rows)
     mean, variance = (
-        matrix.astype(theta.dtype)[:, lanes] for matrix in (frame.mean, frame.variance)
+        matrix.astype(theta.dtype).take(lanes, axis=1) for matrix in (frame.mean, frame.variance)
     )
     centred = second - mean * (2 * first - mean * bend)
     return _in_scaled_units(objective, np.maximum(centred, _FLOOR_DIAGONAL * bend * variance))
@@ -190,6 +210,6 @@ def _at_least_some(bend: Floats, rows: int) -> Floats:
 def _in_scaled_units(objective: DataLoss, sums: Floats) -> Floats:
     """Rows that a fit cannot learn have no gradient, and any positive number will do for them."""
     scale = objective.frame.multiplier[: len(sums)] ** 2 / objective.training.total
-    diagonal = sums * scale.astype(sums.dtype)[:, objective.fit_of_lane]
+    diagonal = sums * scale.astype(sums.dtype).take(objective.fit_of_lane, axis=1)
     idle = sums[0] / objective.training.total[objective.fit_of_lane]
     return np.ascontiguousarray(np.where(diagonal > 0, diagonal, idle.astype(sums.dtype)))

@@ -36,12 +36,15 @@ class DataLoss:
         return np.repeat(self.fits, self.outputs)
 
     @cached_property
-    def nanoseconds(self) -> float:
-        """What a pass costs on one core."""
+    def lane_nanoseconds(self) -> float:
         dense, rows = 1 + len(self.frame.selection.dense), self.training.sweep.rows
-        per_lane = rows * (_PER_ROW + dense * _PER_DENSE_VALUE)
-        per_lane += self.frame.counts[dense:].sum() * _PER_SPARSE_VALUE
-        return float(per_lane * (padded(len(self.fit_of_lane)) + 8))
+        sparse = self.frame.counts[dense:].sum() * _PER_SPARSE_VALUE
+        return float(rows * (_PER_ROW + dense * _PER_DENSE_VALUE) + sparse)
+
+    @property
+    def nanoseconds(self) -> float:
+        """What a pass costs on one core. Reading the rows costs about as much as eight lanes."""
+        return self.lane_nanoseconds * (padded(len(self.fit_of_lane)) + 8)
 
     def models(self, theta: Floats) -> Models:
         weights = self.frame.weights(theta, self.fit_of_lane)

@@ -1,20 +1,22 @@
 """What a task computes from its run of rows. All sums are in stored units, and simply add up."""
 
-import operator
+import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, fields, replace
-from typing import Any, Self
+from dataclasses import dataclass, replace
+from itertools import combinations_with_replacement
+from typing import Self
 
 import numpy as np
 
 from proxflow.arrays import Floats, Ints
 from proxflow.engine.blocks import Block, BlockReader, Response, Selection, Span
+from proxflow.kernels.hessians import add_cross_products
 from proxflow.kernels.lanes import lane_array
-from proxflow.kernels.products import add_cross_products
 from proxflow.optim.losses import LaneSettings, Loss
 
 _BUSY_ROWS = 1024
 """Sparse features this frequent are summed across blocks in float64; the rest have few terms."""
+_STACK_CELLS = 1 << 17
 
 
 @dataclass(frozen=True)
@@ -23,8 +25,7 @@ class Sums:
     by_stratum: Floats
 
     def __add__(self, other: Self) -> Self:
-        pairs = ((getattr(self, f.name), getattr(other, f.name)) for f in fields(self))
-        return type(self)(*(operator.add(*pair) for pair in pairs))
+        return type(self)(self.by_feature + other.by_feature, self.by_stratum + other.by_stratum)
 
 
 class _Accumulator:
@@ -61,9 +62,8 @@ class Models:
     response: Response
     most_rows: int
 
-    def reader(self, size: int | None = None, dtype: Any = None) -> BlockReader:
-        selection = self.selection.head(size) if size else self.selection
-        return BlockReader(selection, self.fit_of_lane, dtype or self.weights.dtype, self.most_rows)
+    def reader(self) -> BlockReader:
+        return BlockReader(self.selection, self.fit_of_lane, self.weights.dtype, self.most_rows)
 
     def margins(self, spans: Iterable[Span]) -> Iterator[tuple[Block, Floats]]:
         reader = self.reader()
@@ -106,9 +106,9 @@ class Models:
 
 @dataclass(frozen=True)
 class Hessians:
-    """X' diag(h) X over the first `size` rows of the selection, in float64, for some lanes.
+    """Halves of X' diag(h) X over the first `size` rows of the selection, for some lanes.
 
-    With `coupled`, each run of `outputs` lanes also gets the multinomial's terms between classes.
+    With `coupled` they are for each model's pairs of classes k <= l, where h = p_k p_l for k < l.
     """
 
     models: Models
@@ -117,67 +117,62 @@ class Hessians:
     coupled: bool
 
     def __call__(self, spans: Iterable[Span]) -> Sums:
-        """`by_feature` is (lanes, classes or 1, size, size); `by_stratum` each lane's sum of h."""
+        """`by_feature` is (matrices, size, size), and `by_stratum` every lane's sum of h."""
         models, outputs = self.models, self.models.lanes.outputs
-        out = np.zeros((len(self.lanes), outputs if self.coupled else 1, self.size, self.size))
+        fits = models.fit_of_lane[self.lanes]
+        if self.coupled:
+            fits = fits[::outputs].repeat(outputs * (outputs + 1) // 2)
+        halves = np.zeros((len(fits), self.size, self.size))
         bend_sums, losses = np.zeros(models.weights.shape[1]), np.zeros(models.lanes.table.shape)
-        reader, head = (
-            models.reader(),
-            replace(models, fit_of_lane=self.lanes[:0]).reader(self.size, float),
-        )
-        for span in spans:
-            factors = span.row_factors.load() if span.row_factors else {}
-            for block in reader.blocks([span]):
-                offset = models.response.offset(block.stored, block.run)
-                margins = block.margins(models.weights, offset, reader.margins)
-                others = self._other_classes(margins) if self.coupled else None
-                bend = models.derive(block, margins, True, losses)
-                bend_sums += bend.sum(axis=0, dtype=np.float64)
-                self._add(head.read(block.stored, factors, block.run), bend, others, out)
-        return Sums(out, bend_sums)
+        head = BlockReader(models.selection.head(self.size), fits[:0], float, models.most_rows)
+        for block, margins in models.margins(spans):
+            shares = self._shares(margins) if self.coupled else None
+            bend = models.derive(block, margins, True, losses)
+            bend_sums += np.ones(len(bend), bend.dtype) @ bend
+            weights = np.array(bend.T[self.lanes], np.float64)
+            if shares is not None:
+                weights = self._between_classes(weights, shares)
+            add_half_grams(head.read(block.source, block.run), weights, fits, halves)
+        return Sums(halves, bend_sums)
 
-    def _other_classes(self, margins: Floats) -> Floats:
-        """(rows, lanes, classes): -p_l / (1 - p_k), which turns p_k (1 - p_k) into -p_k p_l."""
+    def _shares(self, margins: Floats) -> Floats:
+        """(models, k, l, rows): p_l / (1 - p_k), and 1 for l = k."""
         outputs = self.models.lanes.outputs
-        own = margins[:, self.lanes].astype(np.float64).reshape(len(margins), -1, 1, outputs)
-        odds = np.exp(np.maximum(own - own.max(axis=3, keepdims=True), -300)) * (
-            1 - np.eye(outputs)
-        )
-        shares: Floats = np.eye(outputs) - odds / odds.sum(axis=3, keepdims=True)
-        return shares.reshape(len(margins), -1, outputs)
+        own = margins.T[self.lanes].astype(np.float64).reshape(-1, 1, outputs, len(margins))
+        same = np.eye(outputs)[:, :, None]
+        odds = np.exp(np.maximum(own - own.max(axis=2, keepdims=True), -300)) * (1 - same)
+        return np.asarray(same + odds / odds.sum(axis=2, keepdims=True))
 
-    def _add(self, block: Block, bend: Floats, others: Floats | None, out: Floats) -> None:
-        """Between classes, only the terms on and above the diagonal are filled."""
-        for at, lane in enumerate(self.lanes):
-            fit, weight = self.models.fit_of_lane[lane], bend[:, lane].astype(np.float64)
-            own = at % out.shape[1]
-            add_gram(block, weight, fit, out[at, own])
-            for other in range(own + 1, out.shape[1]):
-                assert others is not None
-                add_gram(block, -weight * others[:, at, other], fit, out[at, other])
+    def _between_classes(self, bend: Floats, shares: Floats) -> Floats:
+        first, second = np.triu_indices(shares.shape[1])
+        by_class = bend.reshape(len(shares), -1, bend.shape[1])
+        return (by_class[:, first] * shares[:, first, second]).reshape(-1, bend.shape[1])
 
 
-def add_gram(block: Block, weight: Floats | None, fit: int, out: Floats) -> None:
-    """out += X' diag(weight) X, for a float64 block and weights that are not negative."""
-    dense, count = len(block.dense), block.dense.shape[1]
-    rooted = block.dense if weight is None else block.dense * np.sqrt(weight)
-    out[:dense, :dense] += rooted @ rooted.T  # NumPy spots the transpose and does half the work
-    if not block.sparse:
-        return
-    weight = np.ones(count) if weight is None else weight
-    scales = [
-        np.ones(count) if rows.factors is None else rows.factors[:, fit] for rows in block.sparse
-    ]
-    weighted, cross = lane_array(count, dense, float), lane_array(len(out), dense, float)
+def add_half_grams(block: Block, weights: Floats | None, fits: Ints, halves: Floats) -> None:
+    """For each row of `weights` (none negative), add half of X' diag(weights) X, in float64."""
+    dense, count = block.dense.shape
+    step = max(_STACK_CELLS // block.dense.size, 1)
+    for first in range(0, len(halves), step):
+        some = slice(first, first + step)
+        rooted = block.dense if weights is None else block.dense * np.sqrt(weights[some, None])
+        # NumPy spots the transpose, and does half the work.
+        halves[some, :dense, :dense] += 0.5 * (rooted @ rooted.swapaxes(-1, -2))
+    for at in range(len(halves) if block.sparse else 0):
+        weight = np.ones(count) if weights is None else weights[at]
+        _add_sparse_half(block, weight, fits[at], halves[at])
+
+
+def _add_sparse_half(block: Block, weight: Floats, fit: int, half: Floats) -> None:
+    dense, count = block.dense.shape
+    weighted, cross = lane_array(count, dense, float), lane_array(len(half), dense, float)
     weighted[:, :dense] = (block.dense * weight).T
-    lane_fits = np.full(weighted.shape[1], fit)
-    factors = [rows.lane_factors(lane_fits) for rows in block.sparse]
+    factors = [rows.lane_factors(np.full(weighted.shape[1], fit)) for rows in block.sparse]
     replace(block, factors=factors).add_sparse_transposed(weighted, cross)
-    out[dense:, :dense] += cross[dense:, :dense]
-    out[:dense, dense:] += cross[dense:, :dense].T
-    for left, left_scale in zip(block.sparse, scales, strict=True):
-        for right, right_scale in zip(block.sparse, scales, strict=True):
-            add_cross_products(
-                left.starts, left.slots, left.values, right.starts, right.slots, right.values,
-                weight * left_scale * right_scale, out,
-            )  # fmt: skip
+    half[:, :dense] += cross[:, :dense]
+    for left, right in combinations_with_replacement(block.sparse, 2):
+        scales = [rows.factors[:, fit] for rows in (left, right) if rows.factors is not None]
+        add_cross_products(
+            left.starts, left.slots, left.values, right.starts, right.slots, right.values,
+            math.prod(scales, start=weight), left is right, half,
+        )  # fmt: skip

@@ -117,24 +117,3 @@ def add_transposed_product(
     lane = _scatter_wide(starts, slots, values, factors, r, g, 0)
     lane = _scatter_half(starts, slots, values, factors, r, g, lane)
     _scatter_rest(starts, slots, values, factors, r, g, lane)
-
-
-@kernel
-def add_cross_products(
-    starts: Ints,
-    slots: Ints,
-    values: Floats,
-    other_starts: Ints,
-    other_slots: Ints,
-    other_values: Floats,
-    weight: Floats,
-    out: Floats,
-) -> None:
-    """out += X' diag(weight) Other"""
-    for i in range(len(weight)):
-        if weight[i] == 0:
-            continue
-        for at in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
-            row, scale = out[slots[at]], weight[i] * values[at]
-            for other in range(np.uint64(other_starts[i]), np.uint64(other_starts[i + 1])):
-                row[other_slots[other]] += scale * other_values[other]

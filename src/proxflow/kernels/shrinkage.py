@@ -56,6 +56,19 @@ def elastic_residual(
 
 
 @kernel
+def ridge_gap(residual: Floats, diagonal: Floats, factors: Floats, l2: Floats) -> Floats:
+    """By lane, residual^2 / (2 ridge), with the ridge at least a sliver of the loss's curvature."""
+    total = np.zeros(len(l2))
+    for j in range(len(residual)):
+        factor = factors[j]
+        sliver = residual.dtype.type(1e-4 if factor > 0 else 1.0)
+        for lane in range(len(l2)):
+            r = residual[j, lane]
+            total[lane] += r / (factor * l2[lane] + sliver * diagonal[j, lane]) * r
+    return total / 2
+
+
+@kernel
 def shrink_group(x: Floats, curvature: Floats, weight: float, low: Floats, high: Floats) -> None:
     """In place, the minimizer of sum curvature (u - x)^2 / 2 + weight |u| over a box around 0.
 

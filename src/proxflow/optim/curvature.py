@@ -70,6 +70,8 @@ class Metric:
     block: DenseBlock | None = None
     lifetime: float = np.inf
     """Steps after which measuring it again pays."""
+    is_exact: bool = False
+    """Whether it sees the directions in which the loss is flat."""
 
     @property
     def is_dense(self) -> bool:

@@ -20,8 +20,8 @@ class Objective(Protocol):
     def evaluate(self, theta: Floats) -> Point:
         """One pass."""
 
-    def metric(self, theta: Floats) -> Metric:
-        """The curvature at `theta`."""
+    def metric(self, theta: Floats, spent: int = 0) -> Metric:
+        """The curvature at `theta`, measured the more finely the more passes are `spent`."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,8 @@ class Request:
     decrement: Floats
     """The squared distance from optimality of the present point, in the inverse metric."""
     copies: int = 1
+    gap: Floats | None = None
+    """A bound on how far the objective is above its least, where one is known."""
 
 
 class Method(Protocol):
@@ -67,10 +69,12 @@ def solve(method: Method, objective: Objective, stopping: Stopping) -> Solution:
     batch, outputs, measured_at = np.arange(len(method.total)), answer.outputs, 0
     while True:
         if monitor.passes - measured_at >= max(method.metric.lifetime, measured_at / 4):
-            method.use(objective.metric(method.point.theta))
+            method.use(objective.metric(method.point.theta, monitor.passes))
             measured_at = monitor.passes
         request = method.ask()
-        stopped = monitor.observe(batch, method.total, request.decrement, method.point.noise)
+        stopped = monitor.observe(
+            batch, method.total, method.point.noise, request.decrement, request.gap
+        )
         _record(answer, batch[stopped], method.point.take(np.flatnonzero(stopped)))
         going = np.flatnonzero(monitor.running[batch])
         if not len(going):

@@ -59,6 +59,9 @@ class Penalty(Protocol):
     def pressure(self, gradient: Floats) -> Floats:
         """A coefficient at zero stays there while this is at most 1. Bounds are not considered."""
 
+    def worst_gap(self, residual: Floats, diagonal: Floats) -> Floats | None:
+        """What strong convexity, if there is any, says of the gap where the loss is flat."""
+
     def norm_terms(self, rows: Ints) -> NormTerms:
         """The penalty on these rows, for steps in a dense metric."""
 
@@ -98,6 +101,12 @@ class ElasticNet:
 
     def pressure(self, gradient: Floats) -> Floats:
         return _ratio(np.abs(gradient), self.factors[:, None] * self.l1)
+
+    def worst_gap(self, residual: Floats, diagonal: Floats) -> Floats | None:
+        if not self.l2.all():
+            return None
+        by_lane = shrinkage.ridge_gap(residual, diagonal, self.factors, self.l2)
+        return sum_by_model(by_lane, self.outputs)
 
     def norm_terms(self, rows: Ints) -> NormTerms:
         l1, l2 = (self.factors[rows, None] * part for part in (self.l1, self.l2))
@@ -176,6 +185,9 @@ class GroupLasso:
     def pressure(self, gradient: Floats) -> Floats:
         pull = self.groups.norms(gradient, self.outputs)
         return self._by_row(_ratio(pull, self.weights), gradient)
+
+    def worst_gap(self, residual: Floats, diagonal: Floats) -> Floats | None:
+        return None
 
     def norm_terms(self, rows: Ints) -> NormTerms:
         present, renumbered = np.unique(self.groups.of_row[rows], return_inverse=True)

@@ -54,17 +54,21 @@ class Monitor:
     def passes(self) -> int:
         return len(self.history)
 
-    def observe(self, batch: Ints, total: Floats, decrement: Floats, noise: Floats) -> Mask:
+    def observe(
+        self, batch: Ints, total: Floats, noise: Floats, decrement: Floats, gap: Floats | None
+    ) -> Mask:
         """Take in the present points of the models `batch`. Returns which of them stop here."""
         was_running, steps = self.running[batch], self.passes
         for log, values in ((self.history, total), (self._decrements, decrement)):
             log.append(np.full(len(self.running), np.nan))
             log[-1][batch[was_running]] = values[was_running]
-        relative = np.maximum(decrement, 0) / self.stopping.size(total, batch)
+        size, tolerance = self.stopping.size(total, batch), self.stopping.tolerance[batch]
+        relative = np.maximum(decrement, 0) / size
         met = relative <= _EXACT
         if steps:
             ratio = np.maximum(self._largest_ratio(batch, total + noise), _UNSEEN_RATIO / steps**2)
-            met |= _SAFETY * np.maximum(ratio, 0.5) * relative <= self.stopping.tolerance[batch]
+            estimate = _SAFETY * np.maximum(ratio, 0.5) * relative
+            met |= (estimate if gap is None else np.maximum(estimate, gap / size)) <= tolerance
         hopeless = total < self.stopping.hopeless
         met &= ~hopeless
         stops: Mask = was_running & (met | hopeless | (steps >= self.stopping.max_passes))

@@ -9,6 +9,7 @@ step. FISTA evaluates x_k and the z_{k+1} that would follow it in the same pass.
 """
 
 from dataclasses import dataclass
+from typing import Protocol, Self
 
 import numpy as np
 
@@ -16,10 +17,23 @@ from proxflow.arrays import Floats, Ints
 from proxflow.optim.batch import Point, inner
 from proxflow.optim.curvature import Metric
 from proxflow.optim.driver import Request
-from proxflow.optim.penalties import Penalty
 from proxflow.optim.tuned import next_momentum
 
 _DECREASE = 0.9
+
+
+class Proximable(Protocol):
+    """The part of `penalties.Penalty` that these methods use."""
+
+    def take(self, models: Ints) -> Self: ...
+
+    def value(self, theta: Floats) -> Floats: ...
+
+    def prox(self, target: Floats, curvature: Floats) -> Floats: ...
+
+    def residual(self, theta: Floats, gradient: Floats) -> Floats: ...
+
+    def worst_gap(self, residual: Floats, diagonal: Floats) -> Floats | None: ...
 
 
 @dataclass(frozen=True)
@@ -34,28 +48,29 @@ class Textbook:
     """`metric` only scales the distance from optimality; the steps do not use it."""
 
     def __init__(
-        self, start: Point, penalty: Penalty, metric: Metric, recipe: Recipe, lipschitz: Floats
+        self, start: Point, penalty: Proximable, metric: Metric, recipe: Recipe, lipschitz: Floats
     ) -> None:
         self.point, self.penalty, self.recipe = start, penalty, recipe
         self.metric = Metric(metric.diagonal)
         self.total: Floats = start.loss + penalty.value(start.theta)
         self._ahead = start
-        self._lipschitz = lipschitz
+        self.lipschitz = lipschitz
         self._t: Floats = np.ones(len(start.loss))
 
     def ask(self) -> Request:
         point, outputs = self.point, self.point.outputs
         residual = self.penalty.residual(point.theta, point.gradient)
         decrement = inner(residual, residual / self.metric.diagonal, outputs)
-        curvature = np.tile(np.repeat(self._lipschitz, outputs), (len(point.theta), 1))
+        gap = self.penalty.worst_gap(residual, self.metric.diagonal)
+        curvature = np.tile(np.repeat(self.lipschitz, outputs), (len(point.theta), 1))
         stepped = self._ahead.theta - self._slope() / curvature
         if not self.recipe.smooth_penalty:
             stepped = self.penalty.prox(stepped, curvature)
         if not self.recipe.accelerated:
-            return Request(stepped, decrement)
+            return Request(stepped, decrement, gap=gap)
         momentum = np.repeat(next_momentum(self._t)[1], outputs)
         ahead = stepped + momentum * (stepped - point.theta)
-        return Request(np.hstack([stepped, ahead]), decrement, copies=2)
+        return Request(np.hstack([stepped, ahead]), decrement, copies=2, gap=gap)
 
     def tell(self, result: Point) -> None:
         models = np.arange(len(self.total))
@@ -64,8 +79,9 @@ class Textbook:
         total = stepped.loss + self.penalty.value(stepped.theta)
         retry = np.zeros(len(models), np.bool_)
         if self.recipe.backtracking:
-            retry = ~(self._lemma_slack(stepped, total) >= -self._ahead.noise)
-            self._lipschitz = self._lipschitz * np.where(retry, 2.0, _DECREASE)
+            holds = self._lemma_slack(stepped, total) >= -self._ahead.noise
+            retry = ~(holds & np.isfinite(ahead.loss))
+            self.lipschitz = self.lipschitz * np.where(retry, 2.0, _DECREASE)
         self.point = stepped.unless(retry, self.point)
         self._ahead = ahead.unless(retry, self._ahead)
         self.total = np.where(retry, self.total, total)
@@ -75,7 +91,7 @@ class Textbook:
         self.metric = self.metric.take(models, self.point.outputs)
         self.point, self._ahead = self.point.take(models), self._ahead.take(models)
         self.penalty, self.total = self.penalty.take(models), self.total[models]
-        self._lipschitz, self._t = self._lipschitz[models], self._t[models]
+        self.lipschitz, self._t = self.lipschitz[models], self._t[models]
 
     def use(self, metric: Metric) -> None:
         self.metric = Metric(metric.diagonal)
@@ -91,5 +107,5 @@ class Textbook:
         rise = stepped.loss - self._ahead.loss
         if self.recipe.smooth_penalty:
             rise = total - self._ahead.loss - self.penalty.value(self._ahead.theta)
-        bound = self._lipschitz / 2 * inner(change, change, outputs)
+        bound = self.lipschitz / 2 * inner(change, change, outputs)
         return inner(self._slope(), change, outputs) + bound - rise

@@ -54,7 +54,12 @@ class TunedFista:
         momentum = np.repeat(self._momentum, outputs).astype(stepped.dtype)
         ahead = extrapolate(stepped, self._stepped, momentum)
         self._stepped, self._decrement = stepped, decrement
-        return Request(self.penalty.box.clip(ahead) if self.penalty.box else ahead, decrement)
+        gap = (
+            None if self.metric.is_exact else self.penalty.worst_gap(residual, self.metric.diagonal)
+        )
+        return Request(
+            self.penalty.box.clip(ahead) if self.penalty.box else ahead, decrement, 1, gap
+        )
 
     def tell(self, result: Point) -> None:
         total = result.loss + self.penalty.value(result.theta)

@@ -139,7 +139,8 @@ def _survey(batch: Batch, objective: Objective, theta: Floats) -> tuple[Point, M
     distinct, copies = distinct[order], np.argsort(order)[copies]
     outputs, few = batch.problem.outputs, objective.take(distinct)
     points = take_models(theta, distinct, outputs)
-    return few.evaluate(points).take(copies), objective.metric(theta)
+    metric = few.metric(points)
+    return few.evaluate(points).take(copies), metric.take(copies, outputs)
 
 
 def _lipschitz(batch: Batch, recipe: Recipe, penalty: Penalty, metric: Metric) -> Floats:

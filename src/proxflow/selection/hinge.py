@@ -62,7 +62,6 @@ def _certify(batch: Batch) -> list[tuple[Fit, float]]:
     total = exact + penalty.value(theta)
 
     # Rows without a penalty would send the bound to minus infinity; they count to first order.
-    pressure = penalty.pressure(plane.gradient)
     lambdas = np.array([goal.penalty for goal in batch.goals])
     free = (problem.regularizer.factors[batch.frame.rows, None] * lambdas) == 0
     endless = ~free & (problem.regularizer.l1_share == 1)
@@ -70,6 +69,7 @@ def _certify(batch: Batch) -> list[tuple[Fit, float]]:
         endless = endless & np.isinf(
             np.where(plane.gradient > 0, penalty.box.low, penalty.box.high)
         )
+    pressure = penalty.pressure(plane.gradient * endless)
     multiple = 1 / np.maximum(np.where(endless, pressure, 0).max(axis=0), 1)
     slope = np.where(free, 0, multiple * plane.gradient)
     stiffness = np.broadcast_to(

@@ -46,8 +46,8 @@ class _Streamed:
     def evaluate(self, theta: Floats) -> Point:
         return self.data.evaluate(theta)
 
-    def metric(self, theta: Floats) -> Metric:
-        return measure_metric(self.data, theta, self.whole_groups)
+    def metric(self, theta: Floats, spent: int = 0) -> Metric:
+        return measure_metric(self.data, theta, spent, self.whole_groups)
 
 
 class Problem:
