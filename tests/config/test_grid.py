@@ -1,7 +1,7 @@
 import re
 
 import pytest
-from running import CHECKOUT
+from running import CHECKOUT, run
 
 from proxflow.config.study import load_study, study_of
 from proxflow.config.validation import KEYS
@@ -120,3 +120,12 @@ def test_the_reference_lists_every_key():
         for key in re.findall(r"^\| `(\w+)` \|", text, re.M)
     }
     assert listed == set(KEYS)
+
+
+def test_the_examples_in_the_reference_run(tmp_path):
+    reference = (CHECKOUT / "docs" / "config.md").read_text()
+    counts = []
+    for example in re.findall(r"```yaml\n(.*?)```", reference, re.S):
+        (tmp_path / "example.yaml").write_text(example)
+        counts.append(len(run(tmp_path, tmp_path / "example.yaml").experiments))
+    assert counts == [1, 3]

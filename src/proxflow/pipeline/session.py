@@ -105,10 +105,16 @@ class Session:
     def report(self) -> None:
         from proxflow.report import write_report
         from proxflow.results import closing_summary
+        from proxflow.results.documents import Summary
 
+        folder = self.publication.folder
         with self._explained():
-            write_report(self.publication.folder, self.publication.folder / REPORT)
-            log.info("\n%s", closing_summary(self.publication.folder))
+            write_report(folder, folder / REPORT)
+            if log.isEnabledFor(logging.INFO):
+                log.info("\n%s", closing_summary(folder))
+            else:
+                for warning in Summary.read(folder).warnings:
+                    log.warning("%s", warning)
 
     def conclude(self) -> None:
         """A grid that lost experiments has its results, and still ends with an error."""
