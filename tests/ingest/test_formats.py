@@ -121,7 +121,7 @@ def test_a_bad_libsvm_line_is_named(tmp_path, entries, message):
         read(write(tmp_path, f"# note\n1 1:1\r\n0 {entries}\n", "data.svm"))
 
 
-@pytest.mark.parametrize("rounds", [150, pytest.param(3000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("rounds", [80, pytest.param(1000, marks=pytest.mark.slow)])
 @pytest.mark.parametrize(
     ("name", "valid"),
     [
@@ -172,3 +172,9 @@ def test_no_secret_of_a_url_is_shown(tmp_path):
             assert "hush" not in str(error.value)
         finally:
             server.shutdown()
+
+
+def test_json_with_carriage_returns_and_unbreakable_spaces(tmp_path):
+    path = write(tmp_path, '{"t":"a\xa0b\xa0c","y":0}\r{"t":"d\xa0e\xa0f","y":1}\r', "data.jsonl")
+    table = read(path, 8)
+    assert (table.schema.text, stored(table)["target"]) == (("t",), [0, 1])

@@ -26,6 +26,7 @@ _DELIMITER_NAMES = {
 }
 _SEP_LINE = re.compile(r'"?sep=(.)"?[^\w\r\n]*(\r\n|\r|\n)', re.IGNORECASE)
 _RECORDS = 200
+_ENOUGH_TEXT = 2**17
 _MAX_TITLE_ROWS = 50
 
 
@@ -123,6 +124,8 @@ def _usual_width(rows: list[Record]) -> int:
 def _delimiter(text: str, expected: Expected, stated: str | None) -> str:
     """The one that shows the names that we know, then the one that gives rows of equal width."""
     known = _known_names(expected)
+    if text.count("\n", 0, _ENOUGH_TEXT) > _RECORDS:
+        text = text[:_ENOUGH_TEXT]
 
     def merit(delimiter: str) -> tuple[int, bool, bool, float]:
         rows = _filled_records(text, delimiter, '"') if delimiter in text else []

@@ -66,7 +66,7 @@ class JsonBlock:
         return Cells(count, table, self.place, unseen=unseen, uniform_types=False)
 
     def place(self, row: int) -> str:
-        filled = [n for n, line in enumerate(self.text.data.split(b"\n")) if line.strip()]
+        filled = [n for n, line in enumerate(self.text.data.splitlines()) if line.strip()]
         return f"{self.text.name}, line {self.text.first_line + filled[row]}"
 
     def _by_arrow(self, keys: set[str]) -> tuple[int, dict[str, pa.ChunkedArray]] | None:
@@ -86,14 +86,14 @@ class JsonBlock:
 
     def _by_line(self) -> tuple[int, dict[str, pa.Array]]:
         values = _values(self.text)
-        count = sum(1 for line in self.text.data.split(b"\n") if line.strip())
+        count = sum(1 for line in self.text.data.splitlines() if line.strip())
         return count, {key: _column(column) for key, column in values.items()}
 
 
 def _values(text: TextBlock) -> dict[str, list[Any]]:
     text.decode()
     objects = [
-        _object(text, n, line) for n, line in enumerate(text.data.split(b"\n")) if line.strip()
+        _object(text, n, line) for n, line in enumerate(text.data.splitlines()) if line.strip()
     ]
     keys = dict.fromkeys(key for found in objects for key in found)
     if len(keys) * len(objects) > 16 * max(len(text.data), MAX_COLUMNS):

@@ -1,6 +1,7 @@
 """A column as its distinct values, so that each spelling is examined once."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -40,11 +41,14 @@ def levels_of(column: pa.ChunkedArray, missing: tuple[str, ...]) -> Levels:
     encoded = pc.dictionary_encode(plain(column).combine_chunks())
     codes = _codes(encoded)
     spelled = spell(encoded.dictionary)
-    names = pc.utf8_trim_whitespace(spelled)
-    if not is_text(encoded.dictionary.type) or not names.equals(spelled):
+    # Printable ASCII with no space, as most codes are, has nothing to trim.
+    bare = (to_strings(spelled).data.view(np.int8) > ord(" ")).all()
+    names = spelled if bare else pc.utf8_trim_whitespace(spelled)
+    if not is_text(encoded.dictionary.type) or not (bare or names.equals(spelled)):
         merged = pc.dictionary_encode(names)
         codes, names = Levels(codes, names).spread(_codes(merged), -1), merged.dictionary
-    return Levels(codes, names).without(is_one_of(names, ("", *missing)))
+    absent = np.diff(to_strings(names).offsets) == 0
+    return Levels(codes, names).without(absent | is_one_of(names, missing) if missing else absent)
 
 
 def plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -73,7 +77,12 @@ def is_text(kind: pa.DataType) -> bool:
 
 
 def is_one_of(names: pa.Array, spellings: tuple[str, ...]) -> Mask:
-    return as_mask(pc.is_in(names, pa.array(spellings, names.type)))
+    return as_mask(pc.is_in(names, _as_array(spellings, names.type)))
+
+
+@lru_cache(maxsize=32)
+def _as_array(spellings: tuple[str, ...], kind: pa.DataType) -> pa.Array:
+    return pa.array(spellings, kind)
 
 
 def matches(names: pa.Array, pattern: str) -> Mask:

@@ -16,7 +16,7 @@ from proxflow.ingest.levels import from_strings
 from proxflow.ingest.limits import MAX_FEATURE_INDEX, SAMPLE_BYTES
 from proxflow.ingest.numbers import read_plain_numbers
 from proxflow.ingest.sources import Source
-from proxflow.ingest.streams import TextBlock, after_last_line, text_blocks
+from proxflow.ingest.streams import TextBlock, text_blocks
 from proxflow.kernels import libsvm as kernel
 
 _QUERY = "qid"
@@ -39,10 +39,7 @@ class LibsvmReader:
         return block.cells(Wanted(self.names))
 
     def blocks(self, size: int) -> Generator["LibsvmBlock", None, None]:
-        def cut(data: bytes) -> int:
-            return after_last_line(data) or data.rfind(b"\r", 0, -1) + 1
-
-        for text in text_blocks(self.source, self.encoding, size, cut):
+        for text in text_blocks(self.source, self.encoding, size):
             yield LibsvmBlock(text)
 
 

@@ -1,6 +1,7 @@
 """Counts of the kinds of cell in a column. They add up over blocks, so they cover every row."""
 
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
+from operator import add
 
 import numpy as np
 import pyarrow as pa
@@ -33,7 +34,7 @@ class Profile:
     """Cells that hold one of the first values of a suspected id."""
 
     def __add__(self, other: "Profile") -> "Profile":
-        return Profile(*(a + b for a, b in zip(astuple(self), astuple(other), strict=True)))
+        return Profile(*map(add, vars(self).values(), vars(other).values()))
 
     def mostly(self, count: int) -> bool:
         return count > 0 and count >= MOSTLY * self.present
@@ -69,7 +70,7 @@ def kinds(names: pa.Array, decimal: str | None) -> Array:
             ~np.isnan(by_month),
             np.abs(by_day - by_month) > 0,
             np.fmax(by_day, by_month) % DAY > 0,
-            pc.count_substring(words, " ").to_numpy(),
+            sum(pc.count_substring(words, space).to_numpy() for space in " \xa0"),
         )
     return counts
 

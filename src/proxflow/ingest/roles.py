@@ -95,6 +95,8 @@ def _look(name: str, cells: Levels, found: Profile, note: str | None, ids: bool)
 
 def judge(name: str, look: Look, found: Profile) -> ColumnNote:
     """The role is `numeric`, `boolean`, `date`, `categorical`, `text` or `ignore`."""
+    if found is NUMBERS.profile:
+        return ColumnNote(name, "numeric", "numbers")
     return ColumnNote(name, *_role_and_reason(look, found))
 
 

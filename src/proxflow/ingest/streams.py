@@ -41,16 +41,13 @@ class TextBlock:
 
 
 def after_last_line(data: bytes) -> int:
-    return data.rfind(b"\n") + 1
+    """A carriage return at the very end may be half of a line end."""
+    return (data.rfind(b"\n") + 1) or (data.rfind(b"\r", 0, -1) + 1)
 
 
 def read_head(source: Source, encoding: str) -> TextBlock:
     """The first lines, for sniffing. The last of them may end inside a quoted cell."""
-
-    def cut(data: bytes) -> int:
-        return after_last_line(data) or data.rfind(b"\r") + 1
-
-    with closing(text_blocks(source, encoding, SAMPLE_BYTES, cut)) as blocks:
+    with closing(text_blocks(source, encoding, SAMPLE_BYTES)) as blocks:
         head = next(blocks, TextBlock(source.name, b"", 1, 0))
         # Very long rows: the header alone shows too little.
         while head.lines < 8 and b"\r" not in head.data and (more := next(blocks, None)):
