@@ -1,9 +1,10 @@
 """AUC and average precision in two passes and constant memory.
 
-The first pass picks edges among the scores themselves: each class's highest ones, and quantiles
-of a sample that are closest at the top, where precision moves fastest. The second counts each
-class on and between the edges. Ties on an edge are exact, and so is a contest small enough for
-every score to be an edge. Otherwise only the order inside a narrow bin is lost.
+The first pass picks edges among the scores themselves: each class's highest ones, those of its
+heaviest rows, and quantiles of a sample that are closest at the top, where precision moves
+fastest. The second counts each class on and between the edges. Ties on an edge are exact, and so
+is a contest small enough for every score to be an edge. Otherwise only the order inside a narrow
+bin is lost.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -14,13 +15,14 @@ from typing import Self
 import numpy as np
 
 from proxflow.arrays import Floats, Ints, Mask
-from proxflow.metrics.sample import Sample, draw_keys
+from proxflow.metrics.sample import Lots, Sample
 from proxflow.metrics.scores import Scored
 
 SAMPLE = 8192
 QUANTILES = 1535
 LEADERS = 512
-CONTEST_BYTES = 8 * 8 * SAMPLE
+HEAVIEST = 2048
+CONTEST_BYTES = 10 * 8 * SAMPLE
 """For one model. The peak comes when the two classes' samples are trimmed or joined."""
 
 
@@ -44,8 +46,8 @@ class Candidates:
         self.sample = Sample(SAMPLE, models)
         self.leaders: Floats = np.empty((models, 0))
 
-    def add(self, scores: Floats, rows: Ints, keys: Floats) -> None:
-        self.sample.add(scores, rows, keys)
+    def add(self, scores: Floats, rows: Ints, lots: Lots) -> None:
+        self.sample.add(scores, rows, lots)
         rivals = scores[rows]
         if self.leaders.shape[1] == LEADERS:
             rivals = rivals[(rivals > self.leaders.min(axis=1)).any(axis=1)]
@@ -59,14 +61,16 @@ class Candidates:
 
     def edges(self) -> Floats:
         """(models, edges), in no order."""
-        sample = np.ascontiguousarray(self.sample.values().T)
+        sample, weights = np.ascontiguousarray(self.sample.values().T), self.sample.weights()
         if (size := sample.shape[1]) <= QUANTILES + LEADERS:
             return sample
+        # One heavy row can outweigh many bins, so it must not be left between two quantiles.
+        heavy = sample[:, weights.argsort()[-HEAVIEST:] if np.ptp(weights) else []]
         sample.sort(axis=1)
         # Depth from the top grows with the square of the step, but never by less than one row.
         steps = np.arange(QUANTILES)
         depths = steps + ((size - QUANTILES) * (steps / steps[-1]) ** 2).astype(np.intp)
-        return np.hstack([sample[:, size - 1 - depths], self.leaders])
+        return np.hstack([sample[:, size - 1 - depths], self.leaders, heavy])
 
 
 def _highest(left: Floats, right: Floats) -> Floats:
@@ -84,11 +88,11 @@ class EdgeSearch:
         self.sides = [(Candidates(models), Candidates(models)) for _ in range(contests)]
 
     def add(self, block: Scored, random: np.random.Generator) -> None:
-        keys = draw_keys(block.row_weights, random)
+        lots = Lots.drawn(block.row_weights, random)
         for entries in self.enter(block):
             negatives, positives = self.sides[entries.contest]
-            negatives.add(entries.scores, np.flatnonzero(~entries.positive), keys)
-            positives.add(entries.scores, np.flatnonzero(entries.positive), keys)
+            negatives.add(entries.scores, np.flatnonzero(~entries.positive), lots)
+            positives.add(entries.scores, np.flatnonzero(entries.positive), lots)
 
     def joined(self, other: Self) -> Self:
         both = copy(self)

@@ -9,7 +9,7 @@ import numpy as np
 
 from proxflow.arrays import Floats
 from proxflow.data.executor import Executor
-from proxflow.metrics.sample import Sample, draw_keys
+from proxflow.metrics.sample import Lots, Sample
 from proxflow.metrics.scores import Scored, ScoreSource, Task
 from proxflow.metrics.tally import tally
 
@@ -70,8 +70,8 @@ class _Pairs:
         self.sample = Sample(SAMPLE, 2)
 
     def add(self, block: Scored, random: np.random.Generator) -> None:
-        keys = draw_keys(block.row_weights, random)
-        self.sample.add(_pairs(self.task, block), np.arange(len(keys)), keys)
+        lots = Lots.drawn(block.row_weights, random)
+        self.sample.add(_pairs(self.task, block), np.arange(len(block.y)), lots)
 
     def joined(self, other: Self) -> Self:
         both = copy(self)

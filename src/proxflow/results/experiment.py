@@ -13,7 +13,6 @@ from proxflow.data.design import Design, Scaling
 from proxflow.data.table import ColumnNote, Table
 from proxflow.errors import redact
 from proxflow.metrics import Diagnostics, metric_names
-from proxflow.metrics.sums import ratio
 from proxflow.results.coefficients import Coefficients
 from proxflow.results.documents import Details, Diagnosed, Summary, ValidationCurve
 from proxflow.spreadsheet import write_csv
@@ -122,12 +121,10 @@ def _details(experiment: Experiment, coefficients: Coefficients) -> Details:
 
 
 def _over_folds(values: Floats) -> ValidationCurve:
-    """The mean and its standard error, over the folds in which the value is defined."""
-    count = np.count_nonzero(~np.isnan(values), axis=1)
-    with np.errstate(over="ignore", invalid="ignore"):
-        mean = ratio(np.nansum(values, axis=1), count)
-        variance = ratio(np.nansum((values - mean[:, None]) ** 2, axis=1), count * (count - 1))
-    return ValidationCurve(mean=mean.tolist(), error=np.sqrt(variance).tolist())
+    from proxflow.selection.choice import summarize  # Reading results needs no compiler.
+
+    curve = summarize(values)
+    return ValidationCurve(mean=curve.mean.tolist(), error=curve.error.tolist())
 
 
 def _first_of_each_role(notes: Sequence[ColumnNote]) -> list[ColumnNote]:
