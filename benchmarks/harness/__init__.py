@@ -1,0 +1,1 @@
+"""Runs proxflow and its peers side by side. `run.py` is the way in."""
