@@ -63,7 +63,7 @@ class Textbook:
         decrement = inner(residual, residual / self.metric.diagonal, outputs)
         gap = self.penalty.worst_gap(residual, self.metric.diagonal)
         curvature = np.tile(np.repeat(self.lipschitz, outputs), (len(point.theta), 1))
-        stepped = self._ahead.theta - self._slope() / curvature
+        stepped: Floats = self._ahead.theta - self._slope() / curvature
         if not self.recipe.smooth_penalty:
             stepped = self.penalty.prox(stepped, curvature)
         if not self.recipe.accelerated:

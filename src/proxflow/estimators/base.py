@@ -1,0 +1,159 @@
+"""What the four estimators share: fitting through the workflow's stages, and the fitted model."""
+
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, is_classifier
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from proxflow.arrays import Array, Floats
+from proxflow.config import Config
+from proxflow.config.effects import DEFAULTS
+from proxflow.data.executor import Executor
+from proxflow.errors import ConfigError
+from proxflow.estimators.coefficients import arrange, arranged_names
+from proxflow.estimators.parameters import check_settings, make_config, named_as
+from proxflow.estimators.samples import (
+    ROLES,
+    Samples,
+    check_features,
+    check_samples,
+    is_lazy,
+    total_offset,
+)
+from proxflow.estimators.stages import Prepared, final_model, prepare
+from proxflow.estimators.workspace import Folder, open_workspace
+from proxflow.model import Model
+from proxflow.selection import Outcome, Problem, conclude, fit_path, resolve_task
+
+_PARAMETERS = {
+    "model.loss": "loss",
+    "model.penalty": "penalty",
+    "model.l1_ratio": "l1_ratio",
+    "model.intercept": "fit_intercept",
+    "model.class_weight": "class_weight",
+    "cv.folds": "cv",
+    "cv.metric": "metric",
+    "cv.rule": "rule",
+    "cv.seed": "random_state",
+}
+_ARGUMENTS = {"data.target": "y"} | {f"data.{role}": name for name, role in ROLES.items()}
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class ProxEstimator(BaseEstimator):  # type: ignore[misc]
+    """scikit-learn reads the parameters from the signature that the dataclass writes."""
+
+    _lambda_parameter: ClassVar[str]
+
+    loss: str = DEFAULTS.model.loss
+    penalty: str | None = DEFAULTS.model.penalty
+    l1_ratio: float = DEFAULTS.model.l1_ratio
+    fit_intercept: bool = DEFAULTS.model.intercept
+    settings: Mapping[str, Any] | None = None
+    temp_folder: Folder | None = None
+
+    @property
+    def feature_names_(self) -> Array:
+        """What each coefficient multiplies: `age`, `city=Paris`, `body:awesome`."""
+        if self._names is None:
+            return np.array([str(index) for index in range(self.n_features_in_)], object)
+        return self._names
+
+    def save(self, folder: Folder) -> None:
+        """Write a model folder for `proxflow.load`, `proxflow predict` and `proxflow evaluate`."""
+        check_is_fitted(self)
+        self.model_.save(folder)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "model_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+    def _fit(self, X: Any, y: Any, splitter: Any = None, **beside: Any) -> Self:
+        if hasattr(self, "model_"):
+            del self.model_  # A failed fit must not leave the old model half replaced.
+        keys = {key: name for key, name in _PARAMETERS.items() if hasattr(self, name)}
+        keys["model.lambdas"] = self._lambda_parameter
+        settings = check_settings(self.settings, keys | _ARGUMENTS)
+        samples = check_samples(self._checked(X, True), y, is_classifier(self), **beside)
+        with named_as(keys | _ARGUMENTS):
+            values = {key: getattr(self, name) for key, name in keys.items()}
+            config = make_config({**settings, **values, **self._overrides(samples)})
+            if "exposure" in samples.beside and config.model.loss != "poisson":
+                raise ConfigError("exposure", "it needs loss='poisson'.")
+            outcome = self._run(samples, config, splitter)
+        for warning in outcome.warnings:
+            warnings.warn(warning, ConvergenceWarning, stacklevel=3)
+        return self
+
+    def _overrides(self, samples: Samples) -> dict[str, Any]:
+        """Config values that differ from the parameters as they were given."""
+        return {"model.penalty": self.penalty or "none", **samples.named_columns}
+
+    def _run(self, samples: Samples, config: Config, splitter: Any) -> Outcome:
+        with open_workspace(config.cluster, is_lazy(samples.X), self.temp_folder) as space:
+            prepared = prepare(samples, config, space, splitter)
+            design, scaling, executor = prepared.design, prepared.scaling, space.executor
+            task = resolve_task(design.labels, config.data, config.model)
+            problem = Problem(design, scaling, task, config.model, config.solver, executor)
+            outcome = conclude(problem, fit_path(problem, config.cv), config.cv)
+            self._describe(prepared, outcome, executor)
+        if samples.classes is not None:
+            self.classes_ = samples.classes
+        self.model_: Model = final_model(prepared, samples, config.data, outcome)
+        return outcome
+
+    def _describe(self, prepared: Prepared, outcome: Outcome, executor: Executor) -> None:
+        order, final = arrange(prepared, self.n_features_in_), outcome.final
+        self._names: Array | None = arranged_names(prepared, order.places, executor)
+        self.coef_ = self._per_output(order.coefficients(outcome))
+        self.intercept_ = self._per_output(final.intercept)
+        self.column_roles_ = {
+            note.name: note.role for note in prepared.table.notes if note.role != "target"
+        }
+        self.alpha_max_ = outcome.lambda_max
+        self.objective_, self.converged_ = final.objective, final.converged
+        self.n_passes_ = outcome.passes
+
+    def _per_output(self, values: Floats, axis: int = 0) -> Any:
+        """As in scikit-learn, only classifiers have an axis of outputs."""
+        return values if is_classifier(self) else values.take(0, axis)
+
+    def _checked(self, X: Any, fitting: bool) -> Any:
+        X = check_features(X)
+        # A Dask frame would count its rows for the check; a row of its types has the same columns.
+        columns = X.dtypes.to_frame().T if is_lazy(X) and hasattr(X, "columns") else X
+        validate_data(self, columns, reset=fitting, skip_check_array=True)
+        return X
+
+    def _apply(self, method: Callable[..., Array], like: Array, X: Any, **beside: Any) -> Any:
+        """`method(model, X, offset=...)`; lazily on Dask data, where `like` gives the type."""
+        X, function = self._checked(X, False), partial(_with_offset, method, self.model_)
+        given = {name: values for name, values in beside.items() if values is not None}
+        if given and self._reads_offsets:
+            raise ConfigError(next(iter(given)), "the model reads it from a column of X.")
+        if not is_lazy(X):
+            return function(X, **given)
+        from proxflow.cluster.collections import map_rows
+
+        return map_rows(function, X, given, like)
+
+    @property
+    def _reads_offsets(self) -> bool:
+        schema, names = self.model_.description.schema, getattr(self, "feature_names_in_", ())
+        return schema.offset in names or schema.exposure in names
+
+
+def _with_offset(
+    method: Callable[..., Array], model: Model, X: Any, offset: Any = None, exposure: Any = None
+) -> Array:
+    return method(model, X, offset=total_offset(offset, exposure))

@@ -1,0 +1,233 @@
+"""A classifier and a regressor, each for one lambda or cross-validated."""
+
+from dataclasses import dataclass
+from functools import partial
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from proxflow.arrays import Array
+from proxflow.config.effects import DEFAULTS, REGRESSION_LOSSES
+from proxflow.data.executor import Executor
+from proxflow.errors import ConfigError
+from proxflow.estimators.base import ProxEstimator
+from proxflow.estimators.coefficients import arrange
+from proxflow.estimators.samples import Samples, class_names, is_lazy
+from proxflow.estimators.scores import lazy_accuracy, lazy_r2
+from proxflow.estimators.stages import Prepared
+from proxflow.model import Model
+from proxflow.selection import Outcome
+from proxflow.selection.choice import summarize
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class _OneLambda(ProxEstimator):
+    _lambda_parameter = "alpha"
+
+    alpha: float = 0.01
+
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, exposure: Any = None
+    ) -> Self:
+        """After `y`, each argument has a value for every row, or names a column of `X`."""
+        return self._fit(X, y, sample_weight=sample_weight, offset=offset, exposure=exposure)
+
+    def _overrides(self, samples: Samples) -> dict[str, Any]:
+        if not (
+            isinstance(self.alpha, float | Integral | np.floating) and 0 <= self.alpha < np.inf
+        ):
+            raise ConfigError("alpha", f"expected a number from 0 up, not {self.alpha!r}.")
+        return super()._overrides(samples) | {"cv.folds": 0}
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class _CrossValidated(ProxEstimator):
+    _lambda_parameter = "alphas"
+
+    alphas: Any = DEFAULTS.model.lambdas
+    cv: Any = DEFAULTS.cv.folds
+    metric: str = DEFAULTS.cv.metric
+    rule: str = DEFAULTS.cv.rule
+    random_state: int | None = DEFAULTS.cv.seed
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        offset: Any = None,
+        exposure: Any = None,
+    ) -> Self:
+        """After `y`, each argument has a value for every row, or names a column of `X`."""
+        beside = {"sample_weight": sample_weight, "offset": offset, "exposure": exposure}
+        return self._fit(X, y, self._splitter, groups=groups, **beside)
+
+    @property
+    def _splitter(self) -> Any:
+        return None if isinstance(self.cv, Integral | None) else self.cv
+
+    def _overrides(self, samples: Samples) -> dict[str, Any]:
+        overrides = super()._overrides(samples)
+        if not is_lazy(samples.y) and len(samples.y) == 1:
+            raise ConfigError("cv", "one sample cannot be divided into folds.")
+        if isinstance(self.alphas, Integral):
+            overrides["model.lambdas"] = {"count": self.alphas}
+        if self._splitter is not None:
+            overrides["cv.folds"] = None
+            for key in {"data.fold", "data.time", "data.fraction"} & set(self.settings or ()):
+                raise ConfigError("cv", f"with {key}, it must be a number of folds.")
+        return overrides
+
+    def _describe(self, prepared: Prepared, outcome: Outcome, executor: Executor) -> None:
+        super()._describe(prepared, outcome, executor)
+        self.alphas_, self.best_index_ = outcome.scores.lambdas, outcome.chosen
+        self.alpha_ = float(self.alphas_[outcome.chosen])
+        self.coef_path_ = arrange(prepared, self.n_features_in_).path(outcome, self.coef_.shape)
+        self.intercept_path_ = self._per_output(outcome.path_intercepts, axis=1)
+        self.cv_scores_ = dict(outcome.scores.metrics)
+        self.cv_results_ = _results(outcome)
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class _Classifier(ClassifierMixin, ProxEstimator):  # type: ignore[misc]
+    class_weight: Any = None
+
+    def predict(self, X: Any, *, offset: Any = None) -> Any:
+        """The label of each row."""
+        check_is_fitted(self)
+        return self._apply(partial(_labels, self.classes_), self.classes_, X, offset=offset)
+
+    def decision_function(self, X: Any, *, offset: Any = None) -> Any:
+        """(rows,) margins in favour of `classes_[1]`, or (rows, classes) with more than two."""
+        check_is_fitted(self)
+        like = np.empty((0, len(self.classes_)) if len(self.classes_) > 2 else 0)
+        return self._apply(Model.decision_function, like, X, offset=offset)
+
+    @available_if(lambda self: self.loss in ("auto", "logistic", "multinomial"))  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: Any, *, offset: Any = None) -> Any:
+        """(rows, classes). The hinge losses give no probabilities."""
+        check_is_fitted(self)
+        return self._apply(Model.predict_proba, np.empty((0, len(self.classes_))), X, offset=offset)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Accuracy."""
+        if not is_lazy(X):
+            return float(super().score(X, y, sample_weight))
+        return lazy_accuracy(self, X, y, sample_weight)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = self.loss in ("auto", "multinomial")
+        return tags
+
+    def _overrides(self, samples: Samples) -> dict[str, Any]:
+        assert samples.classes is not None
+        if self.loss in REGRESSION_LOSSES:
+            raise ConfigError("loss", f"{self.loss} has no classes. Use a regressor.")
+        overrides, count = super()._overrides(samples), len(samples.classes)
+        if count > 2 and self.loss in ("logistic", "hinge", "squared_hinge"):
+            raise ConfigError(
+                "loss",
+                f"y has {count} classes. Only binary classification is supported. Use multinomial.",
+            )
+        if count > 2 and self.loss == "auto":
+            overrides["model.loss"] = "multinomial"
+        if isinstance(self.class_weight, dict):
+            names = dict(zip(samples.classes.tolist(), class_names(samples.classes), strict=True))
+            weights = self.class_weight.items()
+            overrides["model.class_weight"] = {names.get(k, str(k)): w for k, w in weights}
+        return overrides
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class _Regressor(RegressorMixin, ProxEstimator):  # type: ignore[misc]
+    loss: str = "squared"
+
+    def predict(self, X: Any, *, offset: Any = None, exposure: Any = None) -> Any:
+        """The expected value of each row."""
+        check_is_fitted(self)
+        if exposure is not None and self.model_.task.loss != "poisson":
+            raise ConfigError("exposure", "it needs loss='poisson'.")
+        return self._apply(Model.predict, np.empty(0), X, offset=offset, exposure=exposure)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R^2."""
+        if not is_lazy(X):
+            return float(super().score(X, y, sample_weight))
+        return lazy_r2(self, X, y, sample_weight)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = self.loss == "poisson"
+        return tags
+
+    def _overrides(self, samples: Samples) -> dict[str, Any]:
+        if self.loss not in REGRESSION_LOSSES:
+            raise ConfigError("loss", f"expected squared or poisson, not {self.loss!r}.")
+        return super()._overrides(samples)
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class ProxClassifier(_Classifier, _OneLambda):
+    """A penalized linear classifier that minimizes mean loss + alpha penalty.
+
+    loss: auto, logistic, multinomial, hinge or squared_hinge.
+    penalty: lasso, ridge, elastic_net (mixed by `l1_ratio`), group_lasso or None.
+    class_weight: None, "balanced" or {label: weight}.
+    settings: any other config key, as in {"features.ngrams": 2}.
+    temp_folder: where Dask data is stored during `fit`.
+
+    X is a NumPy, SciPy or Dask array, or a pandas or Dask frame, which may hold categories and
+    text. Numeric columns are standardized for the penalty; `coef_` is in their own units.
+    """
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class ProxRegressor(_Regressor, _OneLambda):
+    """A penalized linear regression that minimizes mean loss + alpha penalty.
+
+    loss: squared or poisson. The other parameters, and X, are as in `ProxClassifier`.
+    """
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class ProxClassifierCV(_Classifier, _CrossValidated):
+    """`ProxClassifier`, with `alpha_` chosen by cross-validation along a path.
+
+    alphas: "auto" follows the validation curve past its best point; or a count, or a list.
+    cv: a number of stratified folds, shuffled by `random_state`; or a scikit-learn splitter.
+    metric, rule: the best value of the metric wins, or with "1se" the simplest model near it.
+    """
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class ProxRegressorCV(_Regressor, _CrossValidated):
+    """`ProxRegressor`, with `alpha_` chosen by cross-validation as in `ProxClassifierCV`."""
+
+
+def _labels(classes: Array, model: Model, X: Any, offset: Any) -> Array:
+    """The caller's own labels, whose type a saved model does not keep."""
+    scores = model.decision_function(X, offset=offset)
+    indices = scores.argmax(axis=1) if scores.ndim == 2 else scores > model.task.cut
+    return classes[indices.astype(np.intp)]
+
+
+def _results(outcome: Outcome) -> dict[str, Array]:
+    """Columns of a table with a row for each lambda."""
+    scores = outcome.scores
+    columns: dict[str, Array] = {
+        "alpha": scores.lambdas,
+        "nonzeros": scores.nonzeros[:, -1],
+        "converged": np.asarray(scores.converged.all(axis=1)),
+        "train_loss": scores.train_loss[:, -1],
+    }
+    for name, by_fold in scores.metrics.items():
+        curve = summarize(by_fold)
+        columns |= {f"mean_{name}": curve.mean, f"se_{name}": curve.error}
+    return columns

@@ -1,0 +1,63 @@
+"""Where a fit computes, and where it keeps its chunks."""
+
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from proxflow.config import ClusterConfig
+from proxflow.data.chunks import MemorySink, Sink
+from proxflow.data.executor import Executor
+from proxflow.data.threads import ThreadExecutor, serial_blas
+
+Folder = str | PathLike[str]
+
+
+@dataclass(frozen=True)
+class Workspace:
+    executor: Executor
+    sink: Sink
+    client: Any
+    """Dask's, if one is active."""
+
+
+@contextmanager
+def open_workspace(
+    cluster: ClusterConfig, on_disk: bool, temp_folder: Folder | None
+) -> Iterator[Workspace]:
+    """Data that came in memory stays there. Chunks `on_disk` are removed on leaving."""
+    client = _active_client()
+    executor = _executor(cluster, client)
+    with serial_blas:
+        if not on_disk:
+            yield Workspace(executor, MemorySink(), client)
+            return
+        from proxflow.data.store import ZarrSink
+        from proxflow.cluster.collections import require_shared
+
+        with tempfile.TemporaryDirectory(prefix="proxflow-", dir=temp_folder) as name:
+            if client is not None:
+                require_shared(client, Path(name).absolute())
+            yield Workspace(executor, ZarrSink(Path(name)), client)
+
+
+def _active_client() -> Any:
+    """There can be none before `distributed` is imported, which takes most of a second."""
+    if "distributed" not in sys.modules:
+        return None
+    from proxflow.cluster.collections import active_client
+
+    return active_client()
+
+
+def _executor(cluster: ClusterConfig, client: Any) -> Executor:
+    if client is not None:
+        from proxflow.cluster import client_executor
+
+        return client_executor(client)
+    workers, memory = (None if v == "auto" else int(v) for v in (cluster.workers, cluster.memory))
+    return ThreadExecutor(workers, memory)
