@@ -7,7 +7,13 @@ if TYPE_CHECKING:
     from proxflow.bundle import snakefile
     from proxflow.config.study import read_settings
     from proxflow.errors import ProxflowError
-    from proxflow.estimators import ProxClassifier, ProxClassifierCV, ProxRegressor, ProxRegressorCV
+    from proxflow.estimators import (
+        ProxClassifier,
+        ProxClassifierCV,
+        ProxRegressor,
+        ProxRegressorCV,
+        minimize,
+    )
     from proxflow.model import load
 
 __version__ = "0.1.0"
@@ -18,6 +24,7 @@ __all__ = [
     "ProxRegressorCV",
     "ProxflowError",
     "load",
+    "minimize",
     "read_settings",
     "snakefile",
 ]
@@ -29,6 +36,7 @@ _HOMES = {
     "ProxRegressorCV": "estimators",
     "ProxflowError": "errors",
     "load": "model",
+    "minimize": "estimators",
     "read_settings": "config.study",
     "snakefile": "bundle",
 }
@@ -36,6 +44,8 @@ _HOMES = {
 
 def __getattr__(name: str) -> Any:
     """Each name loads its module on first use, which keeps `import proxflow` instant."""
+    if name == "prox":
+        return import_module("proxflow.prox")
     if name not in _HOMES:
         raise AttributeError(f"module 'proxflow' has no attribute {name!r}")
     return getattr(import_module(f"proxflow.{_HOMES[name]}"), name)

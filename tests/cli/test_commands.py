@@ -28,6 +28,11 @@ def test_help_loads_nothing_heavy():
     assert all(name in done.stdout for name in ("init", "run", "predict", "evaluate", "cache"))
 
 
+def test_every_public_name_loads():
+    assert [getattr(proxflow, name).__name__ for name in proxflow.__all__] == proxflow.__all__
+    assert not hasattr(proxflow, "absent")
+
+
 def test_version(capsys):
     with pytest.raises(SystemExit):
         main(["--version"])

@@ -43,7 +43,9 @@ def test_a_killed_run_resumes_to_the_same_result(tmp_path, fitting):
         assert float(ours["objective"]) == pytest.approx(float(theirs["objective"]), rel=1e-5)
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=["ctrl-c", "term"])
+@pytest.mark.parametrize(
+    "number", [signal.SIGINT, pytest.param(signal.SIGTERM, marks=pytest.mark.slow)]
+)
 def test_an_interrupt_ends_the_job_and_leaves_no_process(tmp_path, fitting, number):
     os.killpg(fitting.pid, number)
     stderr = finish(fitting, 128 + number).stderr

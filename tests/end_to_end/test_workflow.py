@@ -129,6 +129,7 @@ def test_a_grid_with_a_failure_publishes_the_rest_and_tries_again(tmp_path):
     assert "rule fit:" in proxflow(tmp_path, "run", config, "-n").stdout
 
 
+@pytest.mark.slow
 def test_a_lost_store_is_reported_and_rebuilt(tmp_path):
     write_toy(tmp_path / "toy.csv")
     run(tmp_path, toy_settings())
