@@ -32,7 +32,8 @@ def decisions(y, predicted, weight, average):
         y, predicted, sample_weight=weight, average=average, zero_division=0
     )
     accuracy = sk.accuracy_score(y, predicted, sample_weight=weight)
-    return dict(accuracy=accuracy, precision=precision, recall=recall, f1=f1, fdr=1 - precision)
+    shares = {"precision": precision, "recall": recall, "f1": f1, "fdr": 1 - precision}
+    return {"accuracy": accuracy} | shares
 
 
 @pytest.mark.parametrize(
@@ -109,6 +110,13 @@ def test_r2_does_not_depend_on_units_or_origin(shift, unit):
     y, z = np.array([0.0, 1, 2, 3]), np.array([0.0, 1, 2, 4])
     found = measure(Task("squared"), source_of(shift + unit * z, shift + unit * y), EXECUTOR)
     assert found["r2"].item() == pytest.approx(0.8)
+
+
+def test_long_blocks_are_summed_whole():
+    random = np.random.default_rng(0)
+    z, y, weight = random.random((5000, 40)), random.random(5000), random.random(5000)
+    found = measure(Task("squared"), source_of(z, y, weight), EXECUTOR, models=40)
+    assert found["mae"][:, 0] == pytest.approx(np.average(abs(z.T - y), axis=1, weights=weight))
 
 
 def test_undefined_values_are_nan():

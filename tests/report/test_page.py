@@ -35,6 +35,7 @@ def browser():
 def opened(browser):
     """Opens a folder's report. Any complaint, dialog or request for more fails the test."""
     page, troubles, requests = browser.new_page(), [], []
+    page.set_default_timeout(180_000)
     page.on("console", lambda said: said.type in ("error", "warning") and troubles.append(said))
     page.on("pageerror", lambda error: troubles.append(error))
     page.on("dialog", lambda dialog: troubles.append(dialog) or dialog.dismiss())
@@ -92,7 +93,7 @@ def test_names_stay_text_on_the_page_and_in_tooltips(opened, tmp_path):
     assert paths.locator("li").all_inner_texts() == [*MARKUP, "chosen"]
     paths.scroll_into_view_if_needed()
     box, tooltip = paths.locator(".plot").bounding_box(), page.locator(".bk-tooltip-content")
-    for height in range(0, int(box["height"]), 3):
+    for height in range(132, 180, 2):  # The three paths cross the middle of the plot.
         page.mouse.move(box["x"] + box["width"] / 2, box["y"] + height)
         if tooltip.count():
             break

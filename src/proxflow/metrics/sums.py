@@ -10,6 +10,9 @@ import numpy as np
 from proxflow.arrays import Floats
 from proxflow.metrics.scores import Scored, Task
 
+_TILE_VALUES = 1 << 14
+"""Margins taken at a time, so that NumPy's temporaries stay in the cache."""
+
 
 def ratio(top: Floats, bottom: Floats) -> Floats:
     """NaN where there is nothing to divide by."""
@@ -42,8 +45,12 @@ class Sums(ABC):
     def add(self, block: Scored, random: np.random.Generator) -> None:
         weight = block.row_weights
         self.weight[block.fold] += weight.sum()
-        for name, term in self.terms(block, weight).items():
-            self.sums[name][block.fold] += term
+        step = max(128, _TILE_VALUES // block.margins[0].size)
+        for start in range(0, len(weight), step):
+            rows = slice(start, start + step)
+            tile = Scored(block.fold, block.margins[rows], block.y[rows], None)
+            for name, term in self.terms(tile, weight[rows]).items():
+                self.sums[name][block.fold] += term
 
     def joined(self, other: Self) -> Self:
         both = copy(self)

@@ -21,7 +21,7 @@ from proxflow.report.chart import (
 from proxflow.results.documents import Details, Summary
 
 NAMED_PATHS = 8
-LAMBDA = Axis("lambda (the penalty weakens to the right)", log=True, flipped=True)
+LAMBDA = Axis("lambda (weaker to the right)", log=True, flipped=True)
 FAINT = "#cdd3db"
 
 

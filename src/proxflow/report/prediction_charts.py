@@ -81,16 +81,17 @@ def _calibration(bins: Calibration, pooled: bool) -> Chart:
     tips = [f"{tip}, {w / total:.1%} of all" for tip, w in zip(figures, bins.weight, strict=True)]
     top = min(1.0, 1.1 * max(*bins.predicted, *bins.observed)) or 1.0
     limits = (UNIT[0] * top, UNIT[1] * top)
+    sizes = {"size": [3 + 11 * (w / max(bins.weight)) ** 0.5 for w in bins.weight]}
     return Chart(
         "Calibration",
         f"{'All classes together. ' if pooled else ''}Points on the dashed line mean that "
-        "the probabilities can be taken at face value.",
+        "the probabilities can be taken at face value. Larger points hold more rows.",
         Axis("predicted probability", limits=limits),
         Axis("observed share", limits=limits),
         [
             DIAGONAL,
-            line(bins.predicted, bins.observed, BLUE),
-            dots(bins.predicted, bins.observed, BLUE, tips, size=7),
+            line(bins.predicted, bins.observed, BLUE, width=0.75),
+            Layer("scatter", {"x": bins.predicted, "y": bins.observed}, BLUE, sizes, tips=tips),
         ],
     )
 

@@ -38,8 +38,19 @@ function emptyPlot({ x, y }) {
       major_label_text_font: FONT,
     });
   }
+  for (const axis of plot.xaxes) axis.ticker.desired_num_ticks = 5;
   for (const grid of [...plot.xgrids, ...plot.ygrids]) grid.grid_line_color = RULE;
   return plot;
+}
+
+// Bokeh's own 1.200e+5 is too wide for these axes.
+function shortenTicks(axes, layers, names) {
+  const values = layers.flatMap(({ columns }) => names.flatMap((name) => columns[name] ?? []));
+  const known = values.filter((value) => value !== null);
+  const [low, high] = [Math.min(...known), Math.max(...known)];
+  const size = Math.max(-low, high);
+  if (size < 1e4 || size > 1e14 || high - low < size / 20) return;
+  for (const axis of axes) axis.formatter = new Bokeh.NumeralTickFormatter({ format: "0.[00]a" });
 }
 
 function addLayer(plot, { glyph, columns, color, style, tips }) {
@@ -54,6 +65,8 @@ function addLayer(plot, { glyph, columns, color, style, tips }) {
 async function draw(element) {
   const chart = JSON.parse(element.querySelector("script").textContent);
   const plot = emptyPlot(chart);
+  if (!chart.x.log) shortenTicks(plot.xaxes, chart.layers, ["x", "left", "right"]);
+  if (!chart.y.log) shortenTicks(plot.yaxes, chart.layers, ["y"]);
   const renderers = chart.layers
     .map((layer) => addLayer(plot, layer))
     .filter((_, index) => chart.layers[index].tips.length);
