@@ -97,7 +97,7 @@ def test_names_stay_text_on_the_page_and_in_tooltips(opened, tmp_path):
         page.mouse.move(box["x"] + box["width"] / 2, box["y"] + height)
         if tooltip.count():
             break
-    assert all(name in tooltip.inner_text() for name in MARKUP)
+    assert {text.split(": lambda")[0] for text in tooltip.all_inner_texts()} == {*MARKUP}
     assert page.locator("img").count() == 0
 
 
