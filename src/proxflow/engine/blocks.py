@@ -80,7 +80,7 @@ class Response:
     def _y(self, rows: FeatureRows, run: slice) -> Floats:
         observed = self.observed(rows)[run]
         if self.coding == "sign":
-            return np.where(observed == self.positive, 1.0, -1.0)
+            return np.multiply(2 * observed - 1, 2 * self.positive - 1, dtype=np.float64)
         y: Floats = np.subtract(observed, self.centre, dtype=np.float64)
         return y - rows.offset[run] if self.coding == "residual" and rows.offset is not None else y
 
@@ -102,24 +102,14 @@ class SparseRows:
 
 
 @dataclass(frozen=True)
-class Loaded:
-    stored: FeatureRows
-    row_factors: Arrays
-
-
-@dataclass(frozen=True)
 class Block:
     dense: Floats
     """(1 + dense features, rows): ones for the intercept, then the roughly centred columns."""
     sparse: list[SparseRows]
     factors: list[Floats]
     """The `lane_factors` of each of `sparse`."""
-    source: Loaded
+    stored: FeatureRows
     run: slice
-
-    @property
-    def stored(self) -> FeatureRows:
-        return self.source.stored
 
     def margins(self, weights: Floats, offset: Floats | None, out: Floats) -> Floats:
         """X weights + offset, in the first rows of `out`."""
@@ -146,6 +136,18 @@ class Block:
         factors = [np.square(factors) for factors in self.factors]
         return replace(self, dense=np.square(self.dense), sparse=sparse, factors=factors)
 
+    def head(self, size: int, stride: int) -> Self:
+        """Every `stride`-th row of the first `size` coefficient rows, in float64."""
+        sparse = [
+            SparseRows(
+                *products.select_head(rows.starts, rows.slots, rows.values, size, stride),
+                None if rows.factors is None else np.ascontiguousarray(rows.factors[::stride]),
+            )
+            for rows in self.sparse
+        ]
+        dense = np.ascontiguousarray(self.dense[:, ::stride], np.float64)
+        return replace(self, dense=dense, sparse=sparse, factors=[])
+
 
 @dataclass(frozen=True)
 class Selection:
@@ -160,15 +162,6 @@ class Selection:
     def size(self) -> int:
         return 1 + len(self.dense) + len(self.addresses)
 
-    def head(self, size: int) -> Self:
-        dense = min(len(self.dense), size - 1)
-        return replace(
-            self,
-            dense=self.dense[:dense],
-            centres=self.centres[:dense],
-            addresses=self.addresses[: size - 1 - dense],
-        )
-
 
 class BlockReader:
     """One task's buffers. A block is valid until the next one is read."""
@@ -179,38 +172,41 @@ class BlockReader:
         self.rows = min(int(np.clip(_BLOCK_CELLS // widest, *_BLOCK_ROWS)), most_rows)
         self.margins = lane_array(self.rows, len(fit_of_lane), dtype)
         self._dense = np.empty((1 + len(selection.dense)) * self.rows, dtype)
+        self._ones = np.ones(0, dtype)
+        # The map is read at random, so it pays to keep it small.
+        slot_type = np.uint16 if selection.size < 1 << 16 else np.uint32
         self._slot_of = np.zeros(
-            selection.address_space if len(selection.addresses) else 0, np.uint32
+            selection.address_space * bool(len(selection.addresses)), slot_type
         )
         self._slot_of[selection.addresses] = np.arange(1 + len(selection.dense), selection.size)
 
     def blocks(self, spans: Iterable[Span]) -> Iterator[Block]:
         for span in spans:
-            source = Loaded(span.load(), span.row_factors.load() if span.row_factors else {})
+            stored, factors = span.load(), span.row_factors.load() if span.row_factors else {}
             for first in range(span.first, span.last, self.rows):
-                yield self.read(source, slice(first, min(first + self.rows, span.last)))
+                yield self._read(stored, factors, slice(first, min(first + self.rows, span.last)))
 
-    def read(self, source: Loaded, run: slice) -> Block:
-        selection, stored = self.selection, source.stored
+    def _read(self, stored: FeatureRows, factors: Arrays, run: slice) -> Block:
+        selection = self.selection
         shape = 1 + len(selection.dense), run.stop - run.start
         dense = self._dense[: shape[0] * shape[1]].reshape(shape)
         products.select_dense(stored.dense, selection.dense, selection.centres, run.start, dense)
         sparse = [
-            self._narrow(block, source.row_factors.get(str(index)), run)
+            self._narrow(block, factors.get(str(index)), run)
             for index, block in enumerate(stored.sparse if len(selection.addresses) else ())
         ]
         by_lane = [rows.lane_factors(self.fit_of_lane) for rows in sparse]
-        return Block(dense, sparse, by_lane, source, run)
+        return Block(dense, sparse, by_lane, stored, run)
 
     def _narrow(self, block: Csr, factors: Floats | None, run: slice) -> SparseRows:
         starts = block.starts[run.start : run.stop + 1]
-        room = int(starts[-1] - starts[0]) + 1
+        room = int(starts[-1] - starts[0]) + products.LOOKAHEAD
+        if block.values is None and len(self._ones) < room:
+            self._ones = np.ones(room + room // 4, self.dtype)
+        values = self._ones if block.values is None else np.empty(room, self.dtype)
         kept, slots = np.empty(len(starts), np.int64), np.empty(room, np.uint32)
-        values = (np.ones if block.values is None else np.empty)(room, self.dtype)
         products.select_sparse(
             starts, block.columns, block.values, self._slot_of, kept, slots, values
         )
-        count = kept[-1]
-        return SparseRows(
-            kept, slots[:count], values[:count], None if factors is None else factors[run]
-        )
+        own_factors = None if factors is None else factors[run]
+        return SparseRows(kept, slots[: kept[-1]], values[: kept[-1]], own_factors)

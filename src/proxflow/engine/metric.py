@@ -5,16 +5,14 @@ few Hessians, from a sample of rows, over the most frequent features; the other 
 their own diagonal entry.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from proxflow.arrays import Floats, Ints
 from proxflow.data.machine import this_machine
-from proxflow.engine.blocks import Span
 from proxflow.engine.objective import DataLoss
-from proxflow.engine.passes import Hessians
+from proxflow.engine.passes import Curvatures
 from proxflow.optim.batch import lanes_of, take_models
 from proxflow.optim.curvature import DenseBlock, Metric
 from proxflow.optim.losses import Squared
@@ -24,8 +22,9 @@ _LARGEST_BLOCK = 2048
 _SMALLEST_BLOCK = 64
 _LEAST_PASS = 5e6
 _LIFETIME = 6
+_SHARE_OF_A_PASS = 0.15
 _SPARSE_DAMPING = 0.02
-_ROWS_PER_FEATURE, _ROWS_PER_BUSY_FEATURE = 100, 50
+_ROWS_PER_FEATURE, _ROWS_PER_BUSY_FEATURE = 100, 30
 _STEP_NANOSECONDS = 1.5
 """For each lane and entry of a dense block."""
 
@@ -35,13 +34,14 @@ _FLOOR_EXACT, _FLOOR_SHARED, _FLOOR_DIAGONAL, _FLOOR_SAMPLED = 1e-12, 1e-3, 0.05
 
 @dataclass(frozen=True)
 class _Plan:
+    """Hessians over the first `size` rows for the `measured` models, from a `share` of the data."""
+
     size: int
     measured: Ints
-    """The models whose Hessians are taken."""
     owner: Ints
     exact: bool
-    spans: Sequence[Span]
-    passes: float
+    share: float
+    passes: float = 0.0
     """What it costs."""
 
 
@@ -51,24 +51,52 @@ def measure_metric(objective: DataLoss, theta: Floats, spent: int, whole_only: b
     constant = isinstance(objective.loss, Squared)
     if size == len(theta):
         plan = _plan(objective, size, spent)
-        diagonal, block = _block(objective, theta, plan)
-        lifetime = 1 if plan.exact else 2 + 2 * plan.passes
+        lifetime = (np.inf if constant else 1) if plan.exact else 2 + 2 * plan.passes
         is_exact = plan.exact or not len(objective.frame.selection.addresses)
-        forever = constant and plan.exact
-        return Metric(
-            diagonal.astype(theta.dtype), block, np.inf if forever else lifetime, is_exact
-        )
+        return replace(_measure(objective, theta, plan), lifetime=lifetime, is_exact=is_exact)
 
     # Curvature differs more between folds than between the lambdas of a wave.
     fits, owner = np.unique(objective.fits, return_inverse=True)
     own = [np.flatnonzero(objective.fits == fit) for fit in fits]
     measured = np.array([models[2 * len(models) // 3] for models in own])
-    few, points = objective.take(measured), take_models(theta, measured, outputs)
-    metric = Metric(_diagonal(few, points), None, np.inf if constant else _LIFETIME)
+    few = objective.take(measured)
+    share = _SHARE_OF_A_PASS * objective.lane_nanoseconds * 48 / _hessian_nanoseconds(few, size)
+    share = min(max(share, _ROWS_PER_BUSY_FEATURE * size / objective.training.sweep.rows), 1)
+    plan = _Plan(size, np.array([len(fits) - 1]), np.zeros(len(fits), np.int64), False, share)
+    metric = _measure(few, take_models(theta, measured, outputs), plan)
+    return replace(metric.take(owner, outputs), lifetime=np.inf if constant else _LIFETIME)
+
+
+def _measure(objective: DataLoss, theta: Floats, plan: _Plan) -> Metric:
+    sweep, outputs, size = objective.training.sweep, objective.outputs, plan.size
+    # Runs of rows are cheaper to read, but in a sorted file they miss most levels of a category.
+    in_runs = size == len(theta) and not len(objective.frame.selection.addresses)
+    spans = sweep.sample(plan.share * sweep.rows) if in_runs else sweep.spans
+    stride = 1 if in_runs else int(1 / plan.share)
+    read = sum(span.rows for span in spans)
+    work = Curvatures(
+        objective.models(theta),
+        size,
+        lanes_of(plan.measured, outputs),
+        plan.exact and outputs > 1,
+        stride,
+    )
+    cost = (
+        objective.nanoseconds + len(plan.measured) * _hessian_nanoseconds(objective, size) / stride
+    )
+    sums = sweep.run("curvature", work, cost, spans)
+    total = sums.total[: theta.shape[1]]
+    bend = np.where(total > 0, total, 1e-2 * read) * (sweep.rows / read)
+
+    diagonal, block = np.empty_like(theta), None
+    if size < len(theta):
+        diagonal = _centred_diagonal(objective, sums.diagonal, bend.astype(theta.dtype))
     if size:
-        metric.diagonal[:size], block = _block(few, points, _shared(few, size, 1, 0))
-        metric = replace(metric, block=block)
-    return metric.take(owner, outputs)
+        rows = read / stride
+        diagonal[:size], block = _block(
+            objective, plan, sums.halves * (sweep.rows / rows), bend, rows
+        )
+    return Metric(_in_scaled_units(objective, diagonal, bend), block)
 
 
 def as_correlation(gram: Floats, least: Floats, damping: float) -> tuple[Floats, Floats]:
@@ -116,42 +144,32 @@ def _plan(objective: DataLoss, size: int, spent: int) -> _Plan:
     exact = len(measured) * each * (outputs + 1) / 2
     affordable = exact <= max(3 * budget * (sweep.rows < _ROWS_PER_FEATURE * size), budget)
     if affordable and len(measured) * outputs <= memory:
-        return _Plan(size, measured, owner, True, sweep.spans, exact / one_pass)
-    least = each * min(_ROWS_PER_FEATURE * size / sweep.rows, 1)
-    count = int(np.clip(min(budget / (2 * least), memory), 1, min(len(fits), 8)))
-    plan = _shared(objective, size, count, budget / (2 * count * each))
-    return replace(plan, passes=max(count * least, budget / 2) / one_pass)
+        return _Plan(size, measured, owner, True, 1.0)
+
+    # A few Hessians, each for a run of neighbouring lambdas.
+    least = min(_ROWS_PER_FEATURE * size / sweep.rows, 1)
+    count = int(np.clip(min(budget / (2 * least * each), memory), 1, min(len(fits), 8)))
+    share = min(max(least, budget / (2 * count * each)), 1)
+    measured = ((np.arange(count) + 0.5) * len(fits) / count).astype(np.int64)
+    owner = np.arange(len(fits)) * count // len(fits)
+    return _Plan(size, measured, owner, False, share, count * share * each / one_pass)
 
 
-def _shared(objective: DataLoss, size: int, count: int, share: float) -> _Plan:
-    """`count` Hessians for runs of neighbouring models, from at least `share` of the rows."""
-    sweep, models = objective.training.sweep, len(objective.fits)
-    owner = np.arange(models) * count // models
-    measured = ((np.arange(count) + 0.5) * models / count).astype(np.int64)
-    enough = size * (
-        _ROWS_PER_FEATURE if size == len(objective.frame.rows) else _ROWS_PER_BUSY_FEATURE
-    )
-    return _Plan(size, measured, owner, False, sweep.sample(max(share * sweep.rows, enough)), 0)
-
-
-def _block(objective: DataLoss, theta: Floats, plan: _Plan) -> tuple[Floats, DenseBlock]:
+def _block(
+    objective: DataLoss, plan: _Plan, halves: Floats, bend: Floats, rows: float
+) -> tuple[Floats, DenseBlock]:
+    """The block's diagonal, as sums in stored units, and its correlations."""
     sweep, frame, outputs, size = (
         objective.training.sweep,
         objective.frame,
         objective.outputs,
         plan.size,
     )
-    rows, coupled = sum(span.rows for span in plan.spans), plan.exact and outputs > 1
     lanes, fits = lanes_of(plan.measured, outputs), objective.fits[plan.measured]
-    cost = objective.nanoseconds + len(fits) * _hessian_nanoseconds(objective, size)
-    work = Hessians(objective.models(theta), size, lanes, coupled)
-    sums = sweep.run("curvature", work, cost, plan.spans)
-    bend = _at_least_some(sums.by_stratum[: theta.shape[1]], rows)
-
     alive = frame.multiplier[:size] != 0
-    grams = frame.centred(sums.by_feature, fits.repeat(len(sums.by_feature) // len(fits)), alive)
+    grams = frame.centred(halves, fits.repeat(len(halves) // len(fits)), alive)
     grams = grams.reshape(len(fits), -1, size, size)
-    grams = _join_classes(grams, outputs) if coupled else grams
+    grams = _join_classes(grams, outputs) if plan.exact and outputs > 1 else grams
     floor, damping = _guards(objective, plan, rows)
     widest = frame.variance[:size].max(axis=1, keepdims=True)
     least = np.where(alive, floor * frame.variance[:size], np.where(widest > 0, widest, 1))
@@ -160,14 +178,14 @@ def _block(objective: DataLoss, theta: Floats, plan: _Plan) -> tuple[Floats, Den
 
     # Keeping a shared Hessian's own diagonal keeps the directions in which it is nearly flat.
     shapes = diagonals.reshape(-1, size) / bend[lanes, None]
-    by_lane = shapes[lanes_of(plan.owner, outputs)].T * bend * (sweep.rows / rows)
-    accuracy = 1e-6 if plan.exact else 1e-3 if size == len(theta) else 1e-2
+    by_lane = shapes[lanes_of(plan.owner, outputs)].T * bend
+    accuracy = 1e-6 if plan.exact else 1e-3 if size == len(frame.rows) else 1e-2
     threads = min(sweep.executor.budget.slots, this_machine().cores)
     block = DenseBlock(size, correlations, plan.owner, accuracy, threads)
-    return _in_scaled_units(objective, by_lane), block
+    return by_lane, block
 
 
-def _guards(objective: DataLoss, plan: _Plan, rows: int) -> tuple[float, float]:
+def _guards(objective: DataLoss, plan: _Plan, rows: float) -> tuple[float, float]:
     """The floor under a block's diagonal, and what is added to it, for what it cannot know."""
     if plan.exact:
         # The multinomial is exactly flat along a shift of all classes.
@@ -190,26 +208,18 @@ def _join_classes(pairs: Floats, classes: int) -> Floats:
     return whole.swapaxes(2, 3).reshape(models, 1, classes * size, classes * size)
 
 
-def _diagonal(objective: DataLoss, theta: Floats) -> Floats:
-    frame, sweep, lanes = objective.frame, objective.training.sweep, objective.fit_of_lane
-    sums = sweep.run("curvature", objective.models(theta).diagonal, 2 * objective.nanoseconds)
-    first, second = sums.by_feature[:, :, : len(lanes)]
-    bend = _at_least_some(first[0], sweep.rows)
+def _centred_diagonal(objective: DataLoss, sums: Floats, bend: Floats) -> Floats:
+    frame, lanes = objective.frame, objective.fit_of_lane
+    first, second = sums[:, :, : len(lanes)]
     mean, variance = (
-        matrix.astype(theta.dtype).take(lanes, axis=1) for matrix in (frame.mean, frame.variance)
+        matrix.astype(bend.dtype).take(lanes, axis=1) for matrix in (frame.mean, frame.variance)
     )
     centred = second - mean * (2 * first - mean * bend)
-    return _in_scaled_units(objective, np.maximum(centred, _FLOOR_DIAGONAL * bend * variance))
+    return np.maximum(centred, _FLOOR_DIAGONAL * bend * variance)
 
 
-def _at_least_some(bend: Floats, rows: int) -> Floats:
-    """Each lane's summed curvature; a hinge can have none at all."""
-    return np.where(bend > 0, bend, rows * 1e-2).astype(bend.dtype)
-
-
-def _in_scaled_units(objective: DataLoss, sums: Floats) -> Floats:
+def _in_scaled_units(objective: DataLoss, sums: Floats, bend: Floats) -> Floats:
     """Rows that a fit cannot learn have no gradient, and any positive number will do for them."""
-    scale = objective.frame.multiplier[: len(sums)] ** 2 / objective.training.total
-    diagonal = sums * scale.astype(sums.dtype).take(objective.fit_of_lane, axis=1)
-    idle = sums[0] / objective.training.total[objective.fit_of_lane]
-    return np.ascontiguousarray(np.where(diagonal > 0, diagonal, idle.astype(sums.dtype)))
+    total, lanes = objective.training.total, objective.fit_of_lane
+    diagonal = sums * (objective.frame.multiplier**2 / total).astype(sums.dtype).take(lanes, axis=1)
+    return np.where(diagonal > 0, diagonal, (bend / total[lanes]).astype(sums.dtype))

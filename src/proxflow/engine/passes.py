@@ -84,16 +84,6 @@ class Models:
             sums.add(block, self.derive(block, margins, False, losses))
         return Sums(sums.total(), losses)
 
-    def diagonal(self, spans: Iterable[Span]) -> Sums:
-        """X' h and (X * X)' h stacked, with h the weighted curvatures."""
-        losses = np.zeros(self.lanes.table.shape)
-        first, second = (_Accumulator(self.weights, 1 + len(self.selection.dense)) for _ in "12")
-        for block, margins in self.margins(spans):
-            bend = self.derive(block, margins, True, losses)
-            first.add(block, bend)
-            second.add(block.squared(), bend)
-        return Sums(np.stack([first.total(), second.total()]), losses)
-
     def largest_margins(self, spans: Iterable[Span]) -> Floats:
         """By lane, over its training rows, without offsets."""
         reader, largest = self.reader(), np.zeros(self.weights.shape[1])
@@ -105,35 +95,58 @@ class Models:
 
 
 @dataclass(frozen=True)
-class Hessians:
-    """Halves of X' diag(h) X over the first `size` rows of the selection, for some lanes.
+class CurvatureSums:
+    """With h the rows' weighted curvatures."""
 
-    With `coupled` they are for each model's pairs of classes k <= l, where h = p_k p_l for k < l.
+    total: Floats
+    """(lanes,) the sum of h."""
+    diagonal: Floats
+    """(2, rows, lanes): X' h and (X * X)' h."""
+    halves: Floats
+    """(matrices, size, size) of X' diag(h) X."""
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(
+            self.total + other.total, self.diagonal + other.diagonal, self.halves + other.halves
+        )
+
+
+@dataclass(frozen=True)
+class Curvatures:
+    """Hessians of some `lanes` over the first `size` coefficient rows, and if any rows are left,
+    every lane's diagonal.
+
+    `coupled` Hessians are for each model's pairs of classes k <= l, with h = p_k p_l for k < l.
     """
 
     models: Models
     size: int
     lanes: Ints
     coupled: bool
+    stride: int
+    """The Hessians take every row in so many."""
 
-    def __call__(self, spans: Iterable[Span]) -> Sums:
-        """`by_feature` is (matrices, size, size), and `by_stratum` every lane's sum of h."""
+    def __call__(self, spans: Iterable[Span]) -> CurvatureSums:
         models, outputs = self.models, self.models.lanes.outputs
         fits = models.fit_of_lane[self.lanes]
         if self.coupled:
             fits = fits[::outputs].repeat(outputs * (outputs + 1) // 2)
         halves = np.zeros((len(fits), self.size, self.size))
-        bend_sums, losses = np.zeros(models.weights.shape[1]), np.zeros(models.lanes.table.shape)
-        head = BlockReader(models.selection.head(self.size), fits[:0], float, models.most_rows)
+        total, losses = np.zeros(models.weights.shape[1]), np.zeros(models.lanes.table.shape)
+        like = models.weights[: len(models.weights) * (self.size < len(models.weights))]
+        first, second = (_Accumulator(like, 1 + len(models.selection.dense)) for _ in range(2))
         for block, margins in models.margins(spans):
             shares = self._shares(margins) if self.coupled else None
             bend = models.derive(block, margins, True, losses)
-            bend_sums += np.ones(len(bend), bend.dtype) @ bend
-            weights = np.array(bend.T[self.lanes], np.float64)
-            if shares is not None:
-                weights = self._between_classes(weights, shares)
-            add_half_grams(head.read(block.source, block.run), weights, fits, halves)
-        return Sums(halves, bend_sums)
+            total += np.ones(len(bend), bend.dtype) @ bend
+            if len(like):
+                first.add(block, bend)
+                second.add(block.squared(), bend)
+            if self.size:
+                weights = np.array(bend[:: self.stride].T[self.lanes], np.float64)
+                weights = weights if shares is None else self._between_classes(weights, shares)
+                add_half_grams(block.head(self.size, self.stride), weights, fits, halves)
+        return CurvatureSums(total, np.stack([first.total(), second.total()]), halves)
 
     def _shares(self, margins: Floats) -> Floats:
         """(models, k, l, rows): p_l / (1 - p_k), and 1 for l = k."""

@@ -24,6 +24,7 @@ class TargetSums:
     perfect_poisson: Floats
     exposure: Floats
     least_y: float
+    least_weight: float
     most_weight: float
 
     def __add__(self, other: Self) -> Self:
@@ -33,6 +34,7 @@ class TargetSums:
             self.perfect_poisson + other.perfect_poisson,
             self.exposure + other.exposure,
             min(self.least_y, other.least_y),
+            min(self.least_weight, other.least_weight),
             max(self.most_weight, other.most_weight),
         )
 
@@ -43,7 +45,7 @@ class _TargetSummer:
     parts: int
 
     def __call__(self, spans: Iterable[Span]) -> TargetSums:
-        sums, least_y, most_weight = np.zeros((4, self.parts)), np.inf, 0.0
+        sums, extremes = np.zeros((4, self.parts)), []
         for span in spans:
             stored, run = span.load(), slice(span.first, span.last)
             rows, offset = self.response.targets(stored, run), self.response.offset(stored, run)
@@ -53,8 +55,9 @@ class _TargetSummer:
                 terms += [rows.y - xlogy(rows.y, np.abs(rows.y)), exposure]
             for total, term in zip(sums, terms, strict=False):
                 total += np.bincount(rows.stratum, rows.weight * term, self.parts)
-            least_y, most_weight = min(least_y, rows.y.min()), max(most_weight, rows.weight.max())
-        return TargetSums(sums[0], sums[1], sums[2], sums[3], float(least_y), float(most_weight))
+            extremes.append((rows.y.min(), rows.weight.min(), rows.weight.max()))
+        least, most = np.min(extremes, axis=0), np.max(extremes, axis=0)
+        return TargetSums(sums[0], sums[1], sums[2], sums[3], least[0], least[1], most[2])
 
 
 @dataclass(frozen=True)
@@ -135,6 +138,12 @@ class Training:
         return np.asarray((size * scaling.multiplier[sparse] * slope).max(axis=1))
 
     @cached_property
+    def lightest_row(self) -> float:
+        """The least share of a fit's weight that a training row can have."""
+        lightest_class = np.where(self.table > 0, self.table, np.inf).min(axis=0)
+        return float((self.sums.least_weight * lightest_class / self.total).min())
+
+    @cached_property
     def deviation(self) -> Floats:
         """sd(y)"""
         variance = self._mean(self.sums.square) - self._mean(self.sums.y) ** 2
@@ -151,7 +160,7 @@ class Training:
         """The order of the loss above `floor`, before any feature explains it."""
         if self.loss.kind != "regression":
             return np.ones_like(self.total)
-        return self._mean(self.sums.square if isinstance(self.loss, Squared) else self.sums.y)
+        return self._mean(self.sums.y if isinstance(self.loss, Poisson) else self.sums.square)
 
     def first_intercepts(self) -> Floats:
         """(fits, outputs), exact for a model without features in the common cases."""

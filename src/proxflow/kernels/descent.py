@@ -13,12 +13,13 @@ from typing import NamedTuple
 import numpy as np
 
 from proxflow.arrays import Floats, Ints
-from proxflow.kernels.jit import inlined, kernel
+from proxflow.kernels.jit import inlined, kernel, reordered
 from proxflow.kernels.shrinkage import shrink_group, soft_threshold
 
 _MAX_SWEEPS = 2000
 _FREE_SOLVE = 3e4
 """A Newton step of at most this many operations is always worth taking."""
+_ROUNDING = 1e-28
 _DAMPING = 1e-13
 
 
@@ -35,55 +36,71 @@ class Quadratic(NamedTuple):
 
 
 @inlined
-def _correlation(q: Quadratic, i: int, k: int) -> float:
-    width = q.correlation.shape[1]
-    return q.correlation[i, k % width] if i // width == k // width else 0.0
+def _entry(correlation: Floats, i: int, k: int) -> float:
+    width = correlation.shape[1]
+    first = 0 if i < width else i - i % width
+    return correlation[i, k - first] if first <= k < first + width else 0.0
 
 
-@kernel
-def _move(q: Quadratic, i: int, to: float, x: Floats, slope: Floats) -> None:
-    """Set x[i], and keep `slope`, the quadratic's gradient over `scale`, in step."""
-    change, width = (to - x[i]) * q.scale[i], q.correlation.shape[1]
-    x[i] = to
-    row, affected = q.correlation[i], slope[i - i % width :]
-    for k in range(width):
-        affected[k] += change * row[k]
+@inlined
+def _move(correlation: Floats, i: int, change: float, slope: Floats) -> None:
+    """Keep `slope`, the quadratic's gradient over `scale`, in step with a scaled change in x[i]."""
+    width = correlation.shape[1]
+    first = np.uint64(0 if i < width else i - i % width)
+    for k in range(np.uint64(width)):
+        slope[first + k] += change * correlation[i, k]
 
 
 @kernel
 def _group_bounds(q: Quadratic) -> Floats:
     """For each group, a number above the largest eigenvalue of its part of C."""
-    squares = np.zeros(len(q.weight))
-    for group in range(len(q.weight)):
-        members = q.members[q.starts[group] : q.starts[group + 1]]
-        for i in members:
-            for k in members:
-                squares[group] += _correlation(q, i, k) ** 2 if i != k else 0.0
+    correlation, members, starts = q.correlation, q.members, q.starts
+    squares = np.zeros(len(starts) - 1)
+    for group in range(len(squares)):
+        for a in range(starts[group], starts[group + 1]):
+            for b in range(starts[group], a):
+                squares[group] += 2 * _entry(correlation, members[a], members[b]) ** 2
     return 1 + np.sqrt(squares)
 
 
 @kernel
-def _sweep(q: Quadratic, bounds: Floats, x: Floats, slope: Floats, room: Floats) -> float:
-    """Minimize over each group in turn. Returns the squared length of the moves."""
+def _sweep_singles(q: Quadratic, x: Floats, slope: Floats) -> float:
+    """Minimize over each coordinate that is a group by itself. Returns the moves' squared length."""
+    correlation, scale, members, starts, weight, ridge, low, high = q
     gain = 0.0
-    for group in range(len(q.weight)):
-        first = q.starts[group]
-        size = q.starts[group + 1] - first
-        for at in range(size):
-            i = q.members[first + at]
-            bend = bounds[group] * q.scale[i] ** 2
-            room[0, at] = (bend * x[i] - slope[i] * q.scale[i]) / (bend + q.ridge[i])
-            room[1, at], room[2, at], room[3, at] = bend + q.ridge[i], q.low[i], q.high[i]
-        if size == 1:
-            shrunk = soft_threshold(room[0, 0], q.weight[group] / room[1, 0])
-            room[0, 0] = min(max(shrunk, room[2, 0]), room[3, 0])
-        else:
-            shrink_group(room[0, :size], room[1], q.weight[group], room[2], room[3])
-        for at in range(size):
-            i = q.members[first + at]
-            if room[0, at] != x[i]:
-                gain += room[1, at] * (room[0, at] - x[i]) ** 2
-                _move(q, i, room[0, at], x, slope)
+    for group in range(len(weight)):
+        if starts[group + 1] - starts[group] == 1:
+            i = members[starts[group]]
+            bend = scale[i] ** 2 + ridge[i]
+            shrunk = soft_threshold((scale[i] * x[i] - slope[i]) * scale[i], weight[group])
+            if shrunk != 0 or x[i] != 0:
+                to = min(max(shrunk / bend, low[i]), high[i])
+                gain += bend * (to - x[i]) ** 2
+                _move(correlation, i, (to - x[i]) * scale[i], slope)
+                x[i] = to
+    return gain
+
+
+@kernel
+def _sweep_groups(q: Quadratic, bounds: Floats, x: Floats, slope: Floats, room: Floats) -> float:
+    """The same for larger groups, each by one proximal step."""
+    correlation, scale, members, starts, weight, ridge, low, high = q
+    gain = 0.0
+    for group in range(len(weight)):
+        first, size = starts[group], starts[group + 1] - starts[group]
+        if size > 1:
+            for at in range(size):
+                i = members[first + at]
+                bend = bounds[group] * scale[i] ** 2
+                room[0, at] = (bend * x[i] - slope[i] * scale[i]) / (bend + ridge[i])
+                room[1, at], room[2, at], room[3, at] = bend + ridge[i], low[i], high[i]
+            shrink_group(room[0, :size], room[1], weight[group], room[2], room[3])
+            for at in range(size):
+                i = members[first + at]
+                if room[0, at] != x[i]:
+                    gain += room[1, at] * (room[0, at] - x[i]) ** 2
+                    _move(correlation, i, (room[0, at] - x[i]) * scale[i], slope)
+                    x[i] = room[0, at]
     return gain
 
 
@@ -109,41 +126,48 @@ def _support(q: Quadratic, x: Floats) -> tuple[Ints, Ints]:
     return free[:count], groups[:count]
 
 
-@kernel
+@reordered
 def _solve_in_place(matrix: Floats, vector: Floats) -> None:
-    """By LDL' on the upper triangle. A direction with no curvature gets a very long step."""
-    size = len(vector)
-    floor = np.empty(size)
+    """By Cholesky on the lower triangle. A direction with no curvature gets a very long step."""
+    size = np.uint64(len(vector))
     for i in range(size):
-        floor[i] = _DAMPING * matrix[i, i]
-    for i in range(size):
-        row = matrix[i, i:]
         for k in range(i):
-            ratio, earlier = matrix[k, i] / matrix[k, k], matrix[k, i:]
-            vector[i] -= ratio * vector[k]
-            for column in range(size - i):
-                row[column] -= ratio * earlier[column]
-        row[0] = max(row[0], 0.0) + floor[i]
-    for i in range(size - 1, -1, -1):
-        for k in range(i + 1, size):
+            total = matrix[i, k]
+            for column in range(k):
+                total -= matrix[i, column] * matrix[k, column]
+            matrix[i, k] = total / matrix[k, k]
+        pivot = matrix[i, i]
+        for k in range(i):
+            pivot -= matrix[i, k] ** 2
             vector[i] -= matrix[i, k] * vector[k]
+        matrix[i, i] = np.sqrt(max(pivot, 0.0) + _DAMPING * matrix[i, i])
         vector[i] /= matrix[i, i]
+    for i in range(len(vector) - 1, -1, -1):
+        solved = vector[i] = vector[i] / matrix[i, i]
+        for k in range(np.uint64(i)):
+            vector[k] -= matrix[i, k] * solved
 
 
 @kernel
 def _newton_direction(q: Quadratic, free: Ints, groups: Ints, x: Floats, slope: Floats) -> Floats:
-    norms = _norms(q, x)
+    correlation, scale, weight, ridge, norms = (
+        q.correlation,
+        q.scale,
+        q.weight,
+        q.ridge,
+        _norms(q, x),
+    )
     hessian, direction = np.empty((len(free), len(free))), np.empty(len(free))
-    for a, i in enumerate(free):
-        group = groups[a]
-        bend = q.weight[group] / norms[group] if q.weight[group] else 0.0
-        direction[a] = -(slope[i] * q.scale[i] + (q.ridge[i] + bend) * x[i])
-        for b in range(a, len(free)):
+    for a in range(len(free)):
+        i, group = free[a], groups[a]
+        bend = weight[group] / norms[group] if weight[group] else 0.0
+        direction[a] = -(slope[i] * scale[i] + (ridge[i] + bend) * x[i])
+        for b in range(a + 1):
             k = free[b]
-            hessian[a, b] = q.scale[i] * q.scale[k] * _correlation(q, i, k)
-            if bend and groups[b] == group:
+            hessian[a, b] = scale[i] * scale[k] * _entry(correlation, i, k)
+            if groups[b] == group and bend:
                 hessian[a, b] += bend * ((a == b) - x[i] * x[k] / norms[group] ** 2)
-        hessian[a, a] += q.ridge[i]
+        hessian[a, a] += ridge[i]
     _solve_in_place(hessian, direction)
     return direction
 
@@ -162,6 +186,7 @@ def _rise(q: Quadratic, x: Floats, slope: Floats, trial: Floats, trial_slope: Fl
 @kernel
 def _newton_step(q: Quadratic, free: Ints, groups: Ints, x: Floats, slope: Floats) -> None:
     """Try the whole step, then as far as the first zero or bound, then less."""
+    correlation, scale = q.correlation, q.scale
     direction = _newton_direction(q, free, groups, x, slope)
     limits, reach = np.empty(len(free)), 0.5
     for a, i in enumerate(free):
@@ -176,7 +201,8 @@ def _newton_step(q: Quadratic, free: Ints, groups: Ints, x: Floats, slope: Float
         for a, i in enumerate(free):
             to = x[i] + length * direction[a]
             to = min(to, limits[a]) if direction[a] > 0 else max(to, limits[a])
-            _move(q, i, to, trial, trial_slope)
+            _move(correlation, i, (to - x[i]) * scale[i], trial_slope)
+            trial[i] = to
         if _rise(q, x, slope, trial, trial_slope) < 0:
             for i in range(len(x)):
                 x[i], slope[i] = trial[i], trial_slope[i]
@@ -186,17 +212,18 @@ def _newton_step(q: Quadratic, free: Ints, groups: Ints, x: Floats, slope: Float
 @kernel
 def _minimize(q: Quadratic, x: Floats, slope: Floats, accuracy: float) -> None:
     bounds, room = _group_bounds(q), np.empty((4, len(x)))
+    noise = _ROUNDING * np.sum((q.scale * x) ** 2)
     total, spent, finished = 0.0, 0.0, False
     for _ in range(_MAX_SWEEPS):
-        gain = _sweep(q, bounds, x, slope, room)
+        gain = _sweep_singles(q, x, slope) + _sweep_groups(q, bounds, x, slope, room)
         total += gain
-        settled = gain <= accuracy * total
-        if settled and (finished or gain == 0):
+        settled = gain <= accuracy * total + noise
+        if settled and (finished or total <= noise):
             return
         free, groups = _support(q, x)
-        spent += len(free) * q.correlation.shape[1] + 20 * len(x)
+        spent += len(free) * q.correlation.shape[1] + 50 * len(x)
         # Never spend more on Newton steps than on sweeps, so that the worse choice costs 2x.
-        cost = len(free) ** 3 / 6 + 10 * len(free) ** 2
+        cost = len(free) ** 3 / 6 + 5 * len(free) ** 2
         finished = cost <= max(spent, _FREE_SOLVE if settled else 0.0)
         if finished:
             _newton_step(q, free, groups, x, slope)

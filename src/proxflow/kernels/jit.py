@@ -13,6 +13,12 @@ def kernel(function: F) -> F:
     return cast(F, numba.njit(function, cache=True, nogil=True, error_model="numpy"))
 
 
+def reordered(function: F) -> F:
+    """A kernel whose sums may be added up in any order, so that they vectorize."""
+    options = {"cache": True, "nogil": True, "error_model": "numpy"}
+    return cast(F, numba.njit(function, fastmath={"reassoc", "contract"}, **options))
+
+
 def inlined(function: F) -> F:
     """A piece of a kernel, compiled into its callers."""
     return cast(F, numba.njit(function, inline="always", error_model="numpy"))

@@ -41,37 +41,47 @@ class Vector(types.Type):
 
 @register_model(Vector)
 class _VectorModel(models.PrimitiveModel):
+    """An array of machine vectors. LLVM takes one vector of 48 apart, lane by lane, in loops."""
+
     def __init__(self, manager: Any, vector: Vector) -> None:
-        element = manager.lookup(vector.dtype).get_value_type()
-        super().__init__(manager, vector, ir.VectorType(element, vector.width))
+        piece = ir.VectorType(manager.lookup(vector.dtype).get_value_type(), LANES)
+        super().__init__(manager, vector, ir.ArrayType(piece, vector.width // LANES))
 
 
-def _as_vector(context: Any, builder: Any, value: Any, given: Any, vector: Vector) -> Any:
+def _pieces(context: Any, builder: Any, value: Any, given: Any, vector: Vector) -> list[Any]:
+    """The machine vectors of `value`; a scalar fills them all."""
     if isinstance(given, Vector):
-        return value
-    blank = context.get_value_type(vector)(ir.Undefined)
+        return list(cgutils.unpack_tuple(builder, value, vector.width // LANES))
+    blank = context.get_value_type(vector).element(ir.Undefined)
     scalar = context.cast(builder, value, given, vector.dtype)
     first = builder.insert_element(blank, scalar, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, blank, ir.VectorType(ir.IntType(32), vector.width)(None))
+    everywhere = builder.shuffle_vector(first, blank, ir.VectorType(ir.IntType(32), LANES)(None))
+    return [everywhere] * (vector.width // LANES)
 
 
-def _pointer(context: Any, builder: Any, signature: Any, args: Any, vector: Vector) -> Any:
-    """To `array[row, lane]`, the first three arguments."""
+def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """Of `array[row, lane]`, the first three arguments."""
     array = context.make_array(signature.args[0])(context, builder, args[0])
     index = [context.cast(builder, args[i], signature.args[i], types.intp) for i in (1, 2)]
-    item = cgutils.get_item_pointer(context, builder, signature.args[0], array, index)
-    return builder.bitcast(item, context.get_value_type(vector).as_pointer())
+    return cgutils.get_item_pointer(context, builder, signature.args[0], array, index)
+
+
+def _pointers(context: Any, builder: Any, signature: Any, args: Any, vector: Vector) -> list[Any]:
+    piece = context.get_value_type(vector).element
+    first = builder.bitcast(_address(context, builder, signature, args), piece.as_pointer())
+    return [builder.gep(first, [ir.IntType(32)(at)]) for at in range(vector.width // LANES)]
 
 
 @intrinsic(prefer_literal=True)
 def load(_: Any, array: Any, row: Any, lane: Any, width: Any) -> Any:
-    """`array[row, lane:lane + width]`, for a constant width."""
+    """`array[row, lane:lane + width]`, for a constant multiple of `LANES`."""
     if not isinstance(width, types.IntegerLiteral):
         return None
     vector = Vector(array.dtype, width.literal_value)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_pointer(context, builder, signature, args, vector), align=4)
+        pointers = _pointers(context, builder, signature, args, vector)
+        return cgutils.pack_array(builder, [builder.load(at, align=4) for at in pointers])
 
     return vector(array, row, lane, width), emit
 
@@ -79,9 +89,32 @@ def load(_: Any, array: Any, row: Any, lane: Any, width: Any) -> Any:
 @intrinsic
 def store(_: Any, array: Any, row: Any, lane: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[3], _pointer(context, builder, signature, args, vector), align=4)
+        pointers = _pointers(context, builder, signature, args, vector)
+        for piece, at in zip(
+            _pieces(context, builder, args[3], vector, vector), pointers, strict=True
+        ):
+            builder.store(piece, at, align=4)
 
     return types.void(array, row, lane, vector), emit
+
+
+@intrinsic(prefer_literal=True)
+def prefetch(_: Any, array: Any, row: Any, lane: Any, width: Any) -> Any:
+    """Start fetching what `load` would read. Any address is safe."""
+    if not isinstance(width, types.IntegerLiteral):
+        return None
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        first, int32 = (
+            builder.bitcast(_address(context, builder, signature, args), cgutils.voidptr_t),
+            ir.IntType(32),
+        )
+        kind = ir.FunctionType(ir.VoidType(), [first.type, int32, int32, int32])
+        fetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        for offset in range(0, width.literal_value * array.dtype.bitwidth // 8, _CACHE_LINE):
+            builder.call(fetch, [builder.gep(first, [int32(offset)]), int32(0), int32(3), int32(1)])
+
+    return types.void(array, row, lane, width), emit
 
 
 @intrinsic
@@ -90,20 +123,27 @@ def widen(_: Any, vector: Any) -> Any:
     wide = Vector(types.float64, vector.width)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return args[0] if vector == wide else builder.fpext(args[0], context.get_value_type(wide))
+        if vector == wide:
+            return args[0]
+        pieces, kind = (
+            _pieces(context, builder, args[0], vector, vector),
+            context.get_value_type(wide),
+        )
+        return cgutils.pack_array(builder, [builder.fpext(piece, kind.element) for piece in pieces])
 
     return wide(vector), emit
 
 
 def _lanewise(emit: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
-    """The signature and code of `emit(builder, *vectors)`, with scalar arguments spread out."""
+    """The signature and code of `emit(builder, *machine vectors)`, with scalars spread out."""
     vector = next(given for given in arguments if isinstance(given, Vector))
 
-    def spread(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def each(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         pairs = zip(args, signature.args, strict=True)
-        return emit(builder, *(_as_vector(context, builder, *pair, vector) for pair in pairs))
+        operands = zip(*(_pieces(context, builder, *pair, vector) for pair in pairs), strict=True)
+        return cgutils.pack_array(builder, [emit(builder, *pieces) for pieces in operands])
 
-    return vector(*arguments), spread
+    return vector(*arguments), each
 
 
 def define_binary(function: Callable[..., Any], emit: Callable[..., Any]) -> None:

@@ -19,6 +19,8 @@ from proxflow.kernels.lanes import LANES, load, spread, store, widen
 
 Terms = Callable[[Any, Any, Any], tuple[Any, Any, Any]]
 """(y, margin, smoothing) -> (value, slope, curvature)"""
+_TILE = 3 * LANES
+"""Several vectors at a time hide the latency of the polynomials."""
 
 
 @functools.cache
@@ -41,14 +43,21 @@ def compile_terms(terms: Terms) -> Callable[..., None]:
         sums: Floats,
     ) -> None:
         _ = revision
-        for i in range(len(y)):
-            for lane in range(0, margins.shape[1], LANES):
-                z = load(margins, i, lane, LANES)
-                value, slope, bend = terms(spread(y[i], z), z, load(smoothing, 0, lane, LANES))
-                share = load(table, stratum[i], lane, LANES) * weight[i]
+
+        def tile(lane: int, width: int) -> None:
+            for i in range(len(y)):
+                z = load(margins, i, lane, width)
+                value, slope, bend = terms(spread(y[i], z), z, load(smoothing, 0, lane, width))
+                share = load(table, stratum[i], lane, width) * weight[i]
                 store(margins, i, lane, share * (spread(bend, z) if second else slope))
-                total = load(sums, stratum[i], lane, LANES) + widen(value) * weight[i]
+                total = load(sums, stratum[i], lane, width) + widen(value) * weight[i]
                 store(sums, stratum[i], lane, total)
+
+        tiled = margins.shape[1] // _TILE * _TILE
+        for lane in range(0, tiled, _TILE):
+            tile(lane, _TILE)
+        for lane in range(tiled, margins.shape[1], LANES):
+            tile(lane, LANES)
 
     return derive
 

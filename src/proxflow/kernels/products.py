@@ -11,10 +11,13 @@ import numpy as np
 
 from proxflow.arrays import Floats, Ints
 from proxflow.kernels.jit import inlined, kernel
-from proxflow.kernels.lanes import LANES, load, spread, store
+from proxflow.kernels.lanes import LANES, load, prefetch, spread, store
 
 # 48 float32 sums fill six AVX2 registers; the narrower tiles take what is left of a row.
 _WIDE, _HALF = 6 * LANES, 3 * LANES
+_CACHE_BYTES = 1 << 20
+LOOKAHEAD = 24
+"""With coefficients beyond the cache, kernels read this far past the end of `slots`."""
 
 
 @kernel
@@ -51,6 +54,25 @@ def select_sparse(
 
 
 @kernel
+def select_head(
+    starts: Ints, slots: Ints, values: Floats, size: int, stride: int
+) -> tuple[Ints, Ints, Floats]:
+    """Every `stride`-th row of a narrowed block, on the slots below `size`, in float64."""
+    rows = (len(starts) - 2) // stride + 1
+    room = LOOKAHEAD
+    for i in range(rows):
+        room += starts[i * stride + 1] - starts[i * stride]
+    out_starts, out_slots = np.zeros(rows + 1, np.int64), np.empty(room, np.uint32)
+    out_values, kept = np.empty(room), np.uint64(0)
+    for i in range(rows):
+        for at in range(np.uint64(starts[i * stride]), np.uint64(starts[i * stride + 1])):
+            out_slots[kept], out_values[kept] = slots[at], values[at]
+            kept += np.uint64(slots[at] < size)
+        out_starts[i + 1] = kept
+    return out_starts, out_slots[:kept], out_values[:kept]
+
+
+@kernel
 def spread_fits(by_fit: Floats, fit_of_lane: Ints, out: Floats) -> None:
     """out[i, lane] = by_fit[i, fit_of_lane[lane]]"""
     for i in range(len(by_fit)):
@@ -63,12 +85,14 @@ def _gather_tile(width: int) -> Callable[..., int]:
     def gather(
         starts: Ints, slots: Ints, values: Floats, factors: Floats, w: Floats, z: Floats, lane: int
     ) -> int:
-        by_row = len(factors) > 1
+        by_row, far = len(factors) > 1, w.nbytes > _CACHE_BYTES
         while lane + width <= w.shape[1]:
             for i in range(len(starts) - 1):
                 before = load(z, i, lane, width)
                 total = spread(0, before)
                 for at in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
+                    if far:
+                        prefetch(w, slots[at + np.uint64(LOOKAHEAD)], lane, width)
                     total = total + load(w, slots[at], lane, width) * values[at]
                 store(z, i, lane, before + total * load(factors, i * by_row, lane, width))
             lane += width
@@ -82,11 +106,13 @@ def _scatter_tile(width: int) -> Callable[..., int]:
     def scatter(
         starts: Ints, slots: Ints, values: Floats, factors: Floats, r: Floats, g: Floats, lane: int
     ) -> int:
-        by_row = len(factors) > 1
+        by_row, far = len(factors) > 1, g.nbytes > _CACHE_BYTES
         while lane + width <= g.shape[1]:
             for i in range(len(starts) - 1):
                 slope = load(r, i, lane, width) * load(factors, i * by_row, lane, width)
                 for at in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
+                    if far:
+                        prefetch(g, slots[at + np.uint64(LOOKAHEAD)], lane, width)
                     slot = slots[at]
                     store(g, slot, lane, load(g, slot, lane, width) + slope * values[at])
             lane += width

@@ -10,6 +10,7 @@ from proxflow.arrays import Floats, Mask
 _STEPS_PAST_BEST = 4
 _RISE = 1e-3
 _FLAT_STEPS = 6
+_SLIVER = 0.25
 _FLAT = 5e-4
 
 
@@ -43,6 +44,13 @@ def choose(
     if not np.isfinite(cost[best]):
         return int(np.argmax(allowed))
     return best if rule == "best" else int(np.argmax(cost <= cost[best] + curve.error[best]))
+
+
+def still_improving(curve: Curve, higher_is_better: bool) -> bool:
+    """Whether the last lambdas beat all before them, by more than a sliver of the noise."""
+    gain = np.nan_to_num(curve.mean if higher_is_better else -curve.mean, nan=-np.inf)
+    recent, earlier = gain[-_STEPS_PAST_BEST:].max(), gain[:-_STEPS_PAST_BEST].max()
+    return bool(recent > earlier + _SLIVER * np.nan_to_num(curve.error[-1]))
 
 
 def has_turned(losses: Floats, floor: float, awake: bool) -> bool:

@@ -10,7 +10,7 @@ from proxflow.config import CvConfig, LambdaGrid
 from proxflow.errors import ConfigError
 from proxflow.metrics import higher_is_better, metric_names
 from proxflow.progress import progress
-from proxflow.selection.choice import choose, has_turned, summarize
+from proxflow.selection.choice import has_turned, still_improving, summarize
 from proxflow.selection.descent import Goal
 from proxflow.selection.fits import Fit, FitCache, Step, step_name
 from proxflow.selection.problem import Problem
@@ -187,8 +187,7 @@ def _far_enough(problem: Problem, cv: CvConfig, start: Start, steps: list[Step])
     if cv.metric == "loss":
         return True
     curve = summarize(validate(problem, steps, [cv.metric])[cv.metric])
-    everywhere = np.ones(len(steps), np.bool_)
-    return choose(curve, higher_is_better(cv.metric), "best", everywhere) < len(steps) - 1
+    return not still_improving(curve, higher_is_better(cv.metric))
 
 
 def _check_metric(problem: Problem, cv: CvConfig) -> None:

@@ -59,11 +59,11 @@ def _fit_or_diverge(problem: Problem, goals: Sequence[Goal], effort: Effort) -> 
 
     So converged fits are pushed a thousand times further, and watched.
     """
-    if problem.task.classes:
+    candidates = len(candidate_rows(problem, goals))
+    if problem.task.classes and candidates > 1:
         # No row can be on the wrong side at so small a loss.
-        effort = replace(effort, hopeless=0.01 / problem.sweep.rows)
-    narrow = len(candidate_rows(problem, goals)) <= _NEWTON_FEATURES
-    if narrow and effort.method == "auto":
+        effort = replace(effort, hopeless=0.01 * problem.training.lightest_row)
+    if candidates <= _NEWTON_FEATURES and effort.method == "auto":
         goals = [replace(goal, tolerance=min(goal.tolerance, _POLISH_TOLERANCE)) for goal in goals]
     fits = fit_goals(problem, goals, effort)
     settled = [at for at, fit in enumerate(fits) if fit.converged and len(fit.rows)]
