@@ -51,7 +51,8 @@ class DecisionSums(Sums):
         cells = (predicted + classes * np.arange(models)).ravel()
 
         def by_prediction(weights: Floats) -> Floats:
-            return np.bincount(cells, weights.ravel(), models * classes).reshape(models, classes)
+            sums = np.bincount(cells, weights.ravel(), models * classes)
+            return np.asarray(sums, np.float64).reshape(models, classes)
 
         return {
             "right": by_prediction(weight[:, None] * (predicted == y[:, None])),

@@ -41,7 +41,7 @@ def measure(
         edges = tally("rank", source, executor, partial(EdgeSearch, enter, folds, models)).edges()
         starts.append(partial(RankCounts, enter, edges))
     found: dict[str, Floats] = {}
-    for filled in tally_all("measure", source, executor, starts):  # type: ignore[type-var]
+    for filled in tally_all("measure", source, executor, starts):
         found |= filled.metrics()
     return {name: found[name] for name in names}
 

@@ -90,7 +90,7 @@ class ErrorSums(Sums):
     def terms(self, block: Scored, weight: Floats) -> dict[str, Floats]:
         y = np.asarray(block.y, np.float64)[:, None]
         errors = y - self.task.expect(block.margins)
-        terms = {}
+        terms: dict[str, Floats] = {}
         with np.errstate(over="ignore"):
             if self.task.loss == "poisson":
                 log_ratio = np.log(np.where(y > 0, y, 1.0)) - block.margins[..., 0]

@@ -66,7 +66,7 @@ def dots(x: Values, y: Values, color: str, tips: Sequence[str] = (), size: float
 def error_bars(x: Values, mean: Values, error: Values, color: str) -> Layer:
     bars = [(at, m, e) for at, m, e in zip(x, mean, error, strict=True) if m is not None and e]
     at, low, high = [b[0] for b in bars], [m - e for _, m, e in bars], [m + e for _, m, e in bars]
-    columns = {"x0": at, "y0": low, "x1": at, "y1": high}
+    columns: dict[str, Values] = {"x0": at, "y0": low, "x1": at, "y1": high}
     return Layer("segment", columns, color, {"line_width": 1.5, "line_alpha": 0.55})
 
 
@@ -77,7 +77,7 @@ def guide(glyph: str, color: str = GREY, **columns: Values) -> Layer:
 
 def tooltips(prefix: str = "", /, **figures: Values) -> list[str]:
     """Such as `age: lambda 0.1000, effect 2.000`, for each point."""
-    names = [name.replace("_", " ") for name in figures]
+    names = [name.replace("_", " ").strip() for name in figures]
     return [
         (f"{prefix}: " if prefix else "")
         + ", ".join(f"{name} {number(value)}" for name, value in zip(names, point, strict=True))

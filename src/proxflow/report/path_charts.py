@@ -33,7 +33,7 @@ def validation_charts(summary: Summary, details: Details) -> Iterator[Chart]:
     if second == "loss":
         second = {0: "r2", 2: "auc"}.get(len(summary.classes), "accuracy")
     mean = details.training.mean
-    tips = tooltips("training", **{"lambda": details.lambdas, "loss": mean})
+    tips = tooltips("training", lambda_=details.lambdas, loss=mean)
     training = line(_positions(details), mean, ORANGE, tips).labelled("training")
     yield _validation_chart(details, "loss", "Training and validation loss", [training])
     if second in details.validation:
@@ -42,7 +42,7 @@ def validation_charts(summary: Summary, details: Details) -> Iterator[Chart]:
 
 def _validation_chart(details: Details, metric: str, title: str, beneath: list[Layer]) -> Chart:
     curve, x = details.validation[metric], _positions(details)
-    figures = tooltips(**{"lambda": details.lambdas, metric: curve.mean})
+    figures = tooltips(lambda_=details.lambdas, **{metric: curve.mean})
     tips = [
         f"{tip}, {count:,} non-zero" for tip, count in zip(figures, details.nonzeros, strict=True)
     ]
@@ -67,7 +67,7 @@ def coefficient_chart(summary: Summary, details: Details) -> Iterator[Chart]:
         name = shortened(path.feature, 40)
         if isinstance(summary.intercept, list):
             name += f" ({shortened(summary.classes[path.output], 24)})"
-        tips = tooltips(name, **{"lambda": details.lambdas, "effect": path.effects})
+        tips = tooltips(name, lambda_=details.lambdas, effect=path.effects)
         if index < NAMED_PATHS:
             named.append(line(x, path.effects, PALETTE[index], tips).labelled(name))
         else:

@@ -35,7 +35,7 @@ class Coefficients:
         self.idf = np.ones(features) if scaling.idf is None else scaling.idf
         cells = np.flatnonzero(self.weights)
         self.ranked = cells[np.argsort(-np.abs(self._effects(cells)), kind="stable")]
-        used = outcome.final.weights.any(axis=1)
+        used = np.asarray(outcome.final.weights.any(axis=1))
         used[self.path.col // self.outputs] = True
         self.names = pa.array(names(np.flatnonzero(used)), pa.large_string())
         self.name_index = used.cumsum() - 1

@@ -132,7 +132,7 @@ class Standing(Record):
     id: str
     settings: dict[str, Any]
     error: str | None = None
-    summary: Summary | None = Field(None, exclude=True)
+    summary: Summary | None = Field(default=None, exclude=True)
 
 
 class Leaderboard(Document):

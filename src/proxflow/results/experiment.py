@@ -106,7 +106,7 @@ def _details(experiment: Experiment, coefficients: Coefficients) -> Details:
         chosen=outcome.chosen,
         folds=folds,
         nonzeros=scores.nonzeros[:, -1].tolist(),
-        converged=scores.converged.all(axis=1).tolist(),
+        converged=[bool(fits.all()) for fits in scores.converged],
         training=_over_folds(scores.train_loss[:, : max(folds, 1)]),
         validation={name: _over_folds(values) for name, values in scores.metrics.items()},
         strongest=coefficients.strongest(),
