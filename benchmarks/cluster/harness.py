@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -22,6 +23,9 @@ OBJECTIVE_TOLERANCE = 2e-5
 """Twice the accuracy of a fit, since two fits may err in opposite directions."""
 
 Settings = dict[str, Any]
+
+# Unwind on SIGTERM too, so that what a check has started ends with it.
+signal.signal(signal.SIGTERM, signal.default_int_handler)
 
 
 def workload(name: str, scale: float, folder: Path) -> Settings:
@@ -96,6 +100,11 @@ class Run:
         with self.start() as process:
             self.finish(process)
         return self
+
+    def finished(self) -> list[str]:
+        """The stages that the log reports as done, after the start of the cluster."""
+        lines = re.findall(r"^(?:Dask dashboard|(\w+) +[\d.]+ s )", self.log.read_text(), re.M)
+        return [stage or "start" for stage in lines]
 
     @property
     def summary(self) -> dict[str, Any]:

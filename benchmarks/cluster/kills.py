@@ -5,11 +5,11 @@ The kills are spread evenly over the stages. Each trial starts in an empty folde
 
 import argparse
 import random
-import re
 import signal
 import tempfile
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from pathlib import Path
 
@@ -17,11 +17,10 @@ import psutil
 from harness import Run, require, wait_until, workload
 
 STAGES = ("start", "ingest", "split", "featurize", "scale", "fit", "aggregate", "report")
-FINISHED = re.compile(rf"^(?:Dask dashboard|{'|'.join(STAGES[1:-1])})\b", re.MULTILINE)
 
 
 def stage_of(run: Run) -> int:
-    return len(FINISHED.findall(run.log.read_text()))
+    return len(run.finished())
 
 
 def stage_seconds(run: Run) -> list[float]:
@@ -54,30 +53,37 @@ def interrupt(run: Run, stage: int, delay: float, how: signal.Signals) -> tuple[
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=20)
-    parser.add_argument("--scale", type=float, default=0.1)
+    parser.add_argument("--scale", type=float, default=0.04)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--jobs", type=int, default=1, help="trials at once")
     arguments = parser.parse_args()
     rng = random.Random(arguments.seed)
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         settings = workload("clicks", arguments.scale, folder / "data")
+        settings["model"]["lambdas"] = {"count": 24, "min_ratio": 0.02}
         Run(folder / "compile", settings).complete()
         reference = Run(folder / "reference", settings)
         seconds = stage_seconds(reference)
         fit = STAGES.index("fit")
-        trials = [((fit + n) % len(STAGES), signal.SIGKILL) for n in range(arguments.kills)]
-        met: Counter[str] = Counter()
-        for trial, (stage, how) in enumerate([*trials, (fit, signal.SIGINT)]):
-            run = Run(folder / str(trial), settings)
-            name, exit_seconds = interrupt(run, stage, rng.uniform(0, 0.8) * seconds[stage], how)
+        stages = [(fit + n) % len(STAGES) for n in range(arguments.kills)]
+        plan = [(fit, signal.SIGINT), *((stage, signal.SIGKILL) for stage in stages)]
+        delays = [rng.uniform(0, 0.8) * seconds[stage] for stage, _ in plan]
+
+        def trial(number: int) -> str:
+            (stage, how), run = plan[number], Run(folder / str(number), settings)
+            name, exit_seconds = interrupt(run, stage, delays[number], how)
             gap = run.complete().gap_to(reference)
-            met[name] += how == signal.SIGKILL
             print(
                 f"{how.name} in {name}: gone in {exit_seconds:.1f} s, objectives within {gap:.0e}, "
                 f"{run.summary['fits_computed']} fits computed by the rerun",
                 flush=True,
             )
-    print("Kills by stage:", dict(met))
+            return name
+
+        with ThreadPoolExecutor(arguments.jobs) as pool:
+            _, *killed_in = pool.map(trial, range(len(plan)))
+    print("Kills by stage:", dict(Counter(killed_in)))
 
 
 if __name__ == "__main__":

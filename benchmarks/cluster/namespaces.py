@@ -5,7 +5,6 @@ The run is repeated with one worker killed, and with one cut off, in mid-fit. Ne
 
 import argparse
 import json
-import re
 import subprocess
 import sys
 import tempfile
@@ -19,6 +18,11 @@ from harness import Run, isolate, require, started, wait_until, workload
 HOSTS = {"scheduler": "10.77.0.2", "w1": "10.77.0.3", "w2": "10.77.0.4", "w3": "10.77.0.5"}
 WORKERS = tuple(HOSTS)[1:]
 SCHEDULER = f"tcp://{HOSTS['scheduler']}:8786"
+FAULTS = {
+    "undisturbed": None,
+    "killed": lambda worker: worker.kill(),
+    "cut off": lambda worker: ip("link set w1 nomaster"),
+}
 FAULT_AFTER_BYTES = 300_000
 """Sent by a worker since the fit began, which shows that passes are under way."""
 
@@ -68,8 +72,7 @@ def run_with(run: Run, fault: Callable[[subprocess.Popen], object] | None) -> di
     with cluster(run.folder / "dask.txt") as processes, run.start() as process:
 
         def done(stage: str) -> bool:
-            ended = process.poll() is not None
-            return ended or bool(re.search(rf"^{stage}\b", run.log.read_text(), re.MULTILINE))
+            return process.poll() is not None or stage in run.finished()
 
         wait_until(lambda: done("scale"), "the fit to begin", 3600)
         before = traffic()
@@ -89,22 +92,18 @@ def run_with(run: Run, fault: Callable[[subprocess.Popen], object] | None) -> di
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scale", type=float, default=0.4)
-    scale = parser.parse_args().scale
+    parser.add_argument("--faults", nargs="+", choices=FAULTS, default=FAULTS)
+    arguments = parser.parse_args()
     isolate()
     build_network()
-    faults = {
-        "undisturbed": None,
-        "killed": lambda worker: worker.kill(),
-        "cut off": lambda worker: ip("link set w1 nomaster"),
-    }
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        settings = workload("clicks", scale, folder / "data")
+        settings = workload("clicks", arguments.scale, folder / "data")
         local = Run(folder / "local", settings).complete()
-        for name, fault in faults.items():
+        for name in arguments.faults:
             run = Run(folder / name, settings, kind="address", address=SCHEDULER, workers=3)
             start = time.monotonic()
-            sent, passes = run_with(run, fault), run.summary["passes"]
+            sent, passes = run_with(run, FAULTS[name]), run.summary["passes"]
             print(
                 f"{name}: objectives within {run.gap_to(local):.0e}, {passes} passes, "
                 f"{run.summary['features']} features, {time.monotonic() - start:.0f} s; "

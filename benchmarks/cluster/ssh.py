@@ -3,6 +3,7 @@
 Needs root and Debian's openssh-server.
 """
 
+import os
 import subprocess
 import tempfile
 from contextlib import suppress
@@ -24,6 +25,7 @@ def sshd_command(folder: Path) -> list[str]:
     (folder / "sshd_config").write_text(
         f"ListenAddress 127.0.0.1:{PORT}\nHostKey {folder}/host\nPidFile none\nStrictModes no\n"
         f"AuthorizedKeysFile {folder}/user.pub\nPasswordAuthentication no\n"
+        f'SetEnv "PYTHONPATH={os.environ.get("PYTHONPATH", "")}"\n'
     )
     return ["/usr/sbin/sshd", "-De", "-f", str(folder / "sshd_config")]
 

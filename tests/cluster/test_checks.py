@@ -22,7 +22,7 @@ def check(script, *arguments):
 
 
 def test_a_run_killed_in_the_fit_resumes_to_the_same_result():
-    assert "SIGKILL in" in check("kills.py", "--kills", "1", "--scale", "0.02")
+    assert "SIGKILL in" in check("kills.py", "--kills", "1")
 
 
 @pytest.mark.slow

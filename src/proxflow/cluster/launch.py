@@ -45,7 +45,14 @@ DASK_SETTINGS = {
     # A batch job that ends is submitted again soon after.
     "distributed.deploy.lost-worker-timeout": "10s",
 }
-NOISY_LOGGERS = ("distributed", "tornado.application", "tornado.general", "tornado.access", "bokeh")
+NOISY_LOGGERS = (
+    "distributed",
+    "distributed.client",
+    "tornado.application",
+    "tornado.general",
+    "tornado.access",
+    "bokeh",
+)
 """They print tracebacks for faults that we recover from or report, and those quote options."""
 
 

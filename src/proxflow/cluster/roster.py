@@ -6,6 +6,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -45,6 +46,7 @@ class Roster:
         self._replace_lost = replace_lost
         self._admitted: dict[str, int] = {}
         """Address -> bytes, in order of arrival, which keeps chunks with their workers."""
+        self._most = 0
         self._lock = threading.Lock()
 
     def slots(self) -> list[str]:
@@ -59,6 +61,10 @@ class Roster:
                 )
             self._replace_lost()
             self._watch.pause()
+        self._most = max(self._most, len(threads))
+        if len(threads) < self._most:
+            with suppress(ProxflowError):  # The others can finish without a replacement.
+                self._replace_lost()
         return [address for address, count in threads.items() for _ in range(count)]
 
     def gather(self, wanted: int) -> None:
