@@ -36,8 +36,8 @@ def open_workspace(
         if not on_disk:
             yield Workspace(executor, MemorySink(), client)
             return
-        from proxflow.data.store import ZarrSink
         from proxflow.cluster.collections import require_shared
+        from proxflow.data.store import ZarrSink
 
         with tempfile.TemporaryDirectory(prefix="proxflow-", dir=temp_folder) as name:
             if client is not None:
