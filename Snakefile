@@ -32,7 +32,7 @@ wildcard_constraints:
 if not host.is_module:
 
     onstart:
-        session.catch_signals()
+        session.interrupts.catch()
 
     onsuccess:
         session.conclude()

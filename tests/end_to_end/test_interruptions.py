@@ -57,6 +57,10 @@ def test_an_interrupt_ends_the_job_and_leaves_no_process(tmp_path, fitting, numb
 
 def test_a_second_run_waits_and_then_uses_the_first_ones_work(tmp_path, fitting):
     os.kill(fitting.pid, signal.SIGSTOP)
+    impatient = start(tmp_path, "run", "config.yaml")
+    assert "Another run is using results/" in impatient.stderr.readline()
+    impatient.send_signal(signal.SIGINT)
+    finish(impatient, 128 + signal.SIGINT)
     second = start(tmp_path, "run", write_config(tmp_path, SLOW_PATH, name="second"))
     assert "Another run is using results/" in second.stderr.readline()
     os.kill(fitting.pid, signal.SIGCONT)

@@ -5,8 +5,6 @@ Planning loads nothing heavy, so that a run with nothing to do costs little more
 
 import atexit
 import logging
-import os
-import signal
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -22,14 +20,13 @@ from proxflow.pipeline import console, lock
 from proxflow.pipeline.cache import Cache
 from proxflow.pipeline.host import Host
 from proxflow.pipeline.inputs import survey
+from proxflow.pipeline.interrupts import Interrupts
 from proxflow.pipeline.plan import Job, Plan, plan_jobs
 from proxflow.pipeline.publication import REPORT, Publication
 from proxflow.pipeline.startup import loading
 
 if TYPE_CHECKING:
     from proxflow.pipeline.runner import Runner
-
-CLOSING_SECONDS = 10.0
 
 log = logging.getLogger("proxflow")
 
@@ -48,19 +45,19 @@ class Session:
         self.publication = Publication(self.cache.results / self.study.config.name)
         self._lock: BaseFileLock | None = None
         self._runner: Runner | None = None
+        self._one_job = threading.Lock()
+        self.interrupts = Interrupts(host, self.stop_cluster)
         if not host.is_main_process:
-            self.catch_signals()
+            self.interrupts.catch()
 
     @cached_property
     def plan(self) -> Plan:
         """Made on first use: only then has Snakemake decided whether it will run any job."""
-        with self._explained():
+        with self._explained(), self.interrupts.while_planning():
             if self.host.executes and self.host.is_main_process and self._lock is None:
                 self._lock = lock.acquire(self.cache)
                 atexit.register(self.close)
                 self._settle()
-                if self.host.is_module:
-                    self.catch_signals()
             data, memory = self.study.config.data, Path(".snakemake/proxflow").absolute()
             return plan_jobs(self.study, survey(data.path, memory), survey(data.test, memory))
 
@@ -88,7 +85,7 @@ class Session:
         return [path for path in paths if "://" not in path and not set(path) & set("*?[{}")]
 
     def run(self, stage: str, key: str, threads: int) -> None:
-        with self._explained():
+        with self._one_job, self._explained():
             if self._runner is None:
                 self._runner = self._new_runner(threads)
             self._runner.run(self._job(stage, key))
@@ -138,26 +135,6 @@ class Session:
             self._settle()
             self._lock.release()
             self._lock = None
-
-    def catch_signals(self) -> None:
-        """Snakemake would wait for the running job, which may take hours."""
-        if self.host.runs_jobs_here and threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGINT, self._interrupt)
-            if not self.host.is_module:
-                signal.signal(signal.SIGTERM, self._interrupt)
-
-    def _interrupt(self, number: int, frame: object) -> None:
-        """Everything is published by rename, so only the cluster needs an orderly end."""
-        signal.signal(number, signal.SIG_DFL)
-        self.host.mute()
-        log.disabled = True
-        os.write(2, b"\nInterrupted. The same command resumes from here.\n")
-        closing = threading.Thread(target=self.stop_cluster, daemon=True)
-        closing.start()
-        closing.join(CLOSING_SECONDS)
-        if self.host.is_module:
-            raise KeyboardInterrupt  # The surrounding workflow has its own jobs to end.
-        os._exit(128 + number)
 
     def _settle(self) -> None:
         self.cache.forget_failures()
