@@ -16,7 +16,7 @@ from proxflow.kernels.lanes import lane_array
 from proxflow.optim.losses import Targets
 
 _BLOCK_CELLS = 1 << 19
-_BLOCK_ROWS = (64, 16384)
+_BLOCK_ROWS = (256, 16384)
 
 
 @dataclass(frozen=True)
@@ -111,13 +111,15 @@ class Block:
     stored: FeatureRows
     run: slice
 
-    def margins(self, weights: Floats, offset: Floats | None, out: Floats) -> Floats:
-        """X weights + offset, in the first rows of `out`."""
+    def margins(
+        self, weights: Floats, used: Ints | slice, offset: Floats | None, out: Floats
+    ) -> Floats:
+        """X weights + offset, in the first rows of `out`. Dense rows not `used` weigh nothing."""
         margins = out[: self.dense.shape[1]]
         if len(self.dense) == 1:
             margins[:] = weights[0]
         else:
-            np.matmul(self.dense.T, weights[: len(self.dense)], out=margins)
+            np.matmul(self.dense[used].T, weights[used], out=margins)
         for rows, factors in zip(self.sparse, self.factors, strict=True):
             products.add_product(rows.starts, rows.slots, rows.values, factors, weights, margins)
         if offset is not None:

@@ -13,6 +13,7 @@ from proxflow.arrays import Floats, Ints
 from proxflow.data.machine import this_machine
 from proxflow.engine.objective import DataLoss
 from proxflow.engine.passes import Curvatures
+from proxflow.engine.wide import factored_metric, is_wide
 from proxflow.optim.batch import lanes_of, take_models
 from proxflow.optim.curvature import DenseBlock, Metric
 from proxflow.optim.losses import Squared
@@ -49,6 +50,8 @@ def measure_metric(objective: DataLoss, theta: Floats, spent: int, whole_only: b
     """The more passes are `spent`, the more it is worth. `whole_only` forbids a partial block."""
     size, outputs = _block_size(objective, whole_only), objective.outputs
     constant = isinstance(objective.loss, Squared)
+    if size < len(theta) and not whole_only and is_wide(objective):
+        return factored_metric(objective, theta)
     if size == len(theta):
         plan = _plan(objective, size, spent)
         lifetime = (np.inf if constant else 1) if plan.exact else 2 + 2 * plan.passes
@@ -149,7 +152,7 @@ def _plan(objective: DataLoss, size: int, spent: int) -> _Plan:
     # A few Hessians, each for a run of neighbouring lambdas.
     least = min(_ROWS_PER_FEATURE * size / sweep.rows, 1)
     count = int(np.clip(min(budget / (2 * least * each), memory), 1, min(len(fits), 8)))
-    share = min(max(least, budget / (2 * count * each)), 1)
+    share = min(max(least, budget / (4 * count * each)), 1)
     measured = ((np.arange(count) + 0.5) * len(fits) / count).astype(np.int64)
     owner = np.arange(len(fits)) * count // len(fits)
     return _Plan(size, measured, owner, False, share, count * share * each / one_pass)

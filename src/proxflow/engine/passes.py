@@ -65,11 +65,17 @@ class Models:
     def reader(self) -> BlockReader:
         return BlockReader(self.selection, self.fit_of_lane, self.weights.dtype, self.most_rows)
 
+    def _used_dense(self) -> Ints | slice:
+        """Sparse models skip most columns, where that saves more than gathering the rest costs."""
+        dense = 1 + len(self.selection.dense)
+        used = np.flatnonzero(self.weights[:dense].any(axis=1))
+        return used if len(used) < 0.6 * dense else slice(dense)
+
     def margins(self, spans: Iterable[Span]) -> Iterator[tuple[Block, Floats]]:
-        reader = self.reader()
+        reader, used = self.reader(), self._used_dense()
         for block in reader.blocks(spans):
             offset = self.response.offset(block.stored, block.run)
-            yield block, block.margins(self.weights, offset, reader.margins)
+            yield block, block.margins(self.weights, used, offset, reader.margins)
 
     def derive(self, block: Block, margins: Floats, second: bool, losses: Floats) -> Floats:
         targets = self.response.targets(block.stored, block.run)
@@ -84,11 +90,20 @@ class Models:
             sums.add(block, self.derive(block, margins, False, losses))
         return Sums(sums.total(), losses)
 
+    def rows_and_bends(self, spans: Iterable[Span]) -> list[tuple[Floats, Floats]]:
+        """Copies of the dense blocks, and their weighted curvatures (lanes, rows)."""
+        losses = np.zeros(self.lanes.table.shape)
+        return [
+            (block.dense.copy(), self.derive(block, margins, True, losses).T.copy())
+            for block, margins in self.margins(spans)
+        ]
+
     def largest_margins(self, spans: Iterable[Span]) -> Floats:
         """By lane, over its training rows, without offsets."""
-        reader, largest = self.reader(), np.zeros(self.weights.shape[1])
+        reader, used = self.reader(), self._used_dense()
+        largest = np.zeros(self.weights.shape[1])
         for block in reader.blocks(spans):
-            margins = block.margins(self.weights, None, reader.margins)
+            margins = block.margins(self.weights, used, None, reader.margins)
             trains = self.lanes.table[self.response.targets(block.stored, block.run).stratum] > 0
             largest = np.maximum(largest, np.abs(margins * trains).max(axis=0))
         return largest

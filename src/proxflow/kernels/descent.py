@@ -127,7 +127,7 @@ def _support(q: Quadratic, x: Floats) -> tuple[Ints, Ints]:
 
 
 @reordered
-def _solve_in_place(matrix: Floats, vector: Floats) -> None:
+def solve_in_place(matrix: Floats, vector: Floats) -> None:
     """By Cholesky on the lower triangle. A direction with no curvature gets a very long step."""
     size = np.uint64(len(vector))
     for i in range(size):
@@ -168,7 +168,7 @@ def _newton_direction(q: Quadratic, free: Ints, groups: Ints, x: Floats, slope: 
             if groups[b] == group and bend:
                 hessian[a, b] += bend * ((a == b) - x[i] * x[k] / norms[group] ** 2)
         hessian[a, a] += ridge[i]
-    _solve_in_place(hessian, direction)
+    solve_in_place(hessian, direction)
     return direction
 
 
@@ -210,14 +210,14 @@ def _newton_step(q: Quadratic, free: Ints, groups: Ints, x: Floats, slope: Float
 
 
 @kernel
-def _minimize(q: Quadratic, x: Floats, slope: Floats, accuracy: float) -> None:
+def _minimize(q: Quadratic, x: Floats, slope: Floats, accuracy: float, negligible: float) -> None:
     bounds, room = _group_bounds(q), np.empty((4, len(x)))
     noise = _ROUNDING * np.sum((q.scale * x) ** 2)
     total, spent, finished = 0.0, 0.0, False
     for _ in range(_MAX_SWEEPS):
         gain = _sweep_singles(q, x, slope) + _sweep_groups(q, bounds, x, slope, room)
         total += gain
-        settled = gain <= accuracy * total + noise
+        settled = gain <= accuracy * total + noise + 0.01 * negligible
         if settled and (finished or total <= noise):
             return
         free, groups = _support(q, x)
@@ -246,10 +246,11 @@ def minimize_quadratics(
     high: Floats,
     gradient: Floats,
     accuracy: float,
+    negligible: Floats,
     x: Floats,
 ) -> None:
     """Move row m of `x` from x0 until a sweep adds under `accuracy` of all the gain so far."""
     for m in models:
         matrix = correlations[owner[m]]
         q = Quadratic(matrix, scale[m], members, starts, weight[m], ridge[m], low[m], high[m])
-        _minimize(q, x[m], gradient[m] / scale[m], accuracy)
+        _minimize(q, x[m], gradient[m] / scale[m], accuracy, negligible[m])

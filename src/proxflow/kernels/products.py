@@ -25,9 +25,9 @@ def select_dense(dense: Floats, columns: Ints, centres: Floats, first: int, out:
     """out[1 + j] = dense[columns[j], first:] - centres[j], under the intercept's row of ones."""
     out[0] = 1
     for j in range(len(columns)):
-        source, target, centre = dense[columns[j], first:], out[1 + j], centres[j]
-        for i in range(len(target)):
-            target[i] = source[i] - centre
+        column, centre = columns[j], centres[j]
+        for i in range(np.uint64(out.shape[1])):
+            out[1 + j, i] = dense[column, np.uint64(first) + i] - centre
 
 
 @kernel

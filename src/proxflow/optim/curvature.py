@@ -1,18 +1,42 @@
 """The metric in which FISTA steps: a diagonal, and a dense block for the busiest columns."""
 
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from proxflow.arrays import Floats, Ints
 from proxflow.kernels.descent import minimize_quadratics
+from proxflow.kernels.factored import Factored, minimize_factored
 from proxflow.kernels.steps import gradient_step, secant_products
 from proxflow.optim.batch import Point, inner, model_major, sum_by_model, take_models
 from proxflow.optim.penalties import Penalty
 
 _WORTH_THREADS = 1 << 20
+
+
+@dataclass(frozen=True)
+class Pace:
+    """(models,) each."""
+
+    lipschitz: Floats
+    negligible: Floats
+    """A fall in the objective that is not worth more work on a step."""
+
+
+def _in_threads(work: Callable[[Any], None], items: Iterable[Any], threads: int) -> None:
+    with ThreadPoolExecutor(threads) as pool:
+        list(pool.map(work, items))
+
+
+def _edges(penalty: Penalty, size: int, outputs: int, like: Floats) -> tuple[Floats, Floats]:
+    if penalty.box is None:
+        return np.full_like(like, -np.inf), np.full_like(like, np.inf)
+    return model_major(penalty.box.low[:size], outputs), model_major(
+        penalty.box.high[:size], outputs
+    )
 
 
 @dataclass(frozen=True)
@@ -28,27 +52,28 @@ class DenseBlock:
     """How closely a step is worth solving."""
     threads: int = 1
 
-    def step(self, point: Point, curvature: Floats, penalty: Penalty) -> Floats:
+    def take(self, models: Ints) -> Self:
+        return replace(self, owner=self.owner[models])
+
+    def step(self, point: Point, curvature: Floats, pace: Pace, penalty: Penalty) -> Floats:
         """The block's rows of the proximal step from `point`."""
 
         def block(matrix: Floats) -> Floats:
             return model_major(matrix[: self.size], point.outputs)
 
         x, gradient, scale = block(point.theta), block(point.gradient), np.sqrt(block(curvature))
-        high = block(penalty.box.high) if penalty.box else np.full_like(x, np.inf)
-        low = block(penalty.box.low) if penalty.box else -high
+        low, high = _edges(penalty, self.size, point.outputs, x)
         terms = penalty.norm_terms(np.arange(self.size))
         stacked = self.correlations.reshape(len(self.correlations), x.shape[1], -1)
 
         def solve(models: Ints) -> None:
             minimize_quadratics(
                 models, stacked, self.owner, scale, terms.members, terms.starts,
-                terms.weight, terms.ridge, low, high, gradient, self.accuracy, x,
+                terms.weight, terms.ridge, low, high, gradient, self.accuracy, pace.negligible, x,
             )  # fmt: skip
 
         if self.threads > 1 and x.size * self.size > _WORTH_THREADS:
-            with ThreadPoolExecutor(self.threads) as pool:
-                list(pool.map(solve, np.arange(len(x))[::-1, None]))
+            _in_threads(solve, np.arange(len(x))[::-1, None], self.threads)
         else:
             solve(np.arange(len(x)))
         return x.reshape(-1, self.size).T
@@ -64,10 +89,62 @@ class DenseBlock:
 
 
 @dataclass(frozen=True)
+class FactoredBlock:
+    """Each model's exact Hessian over all rows, as columns * bend * columns'.
+
+    It serves one output, under a penalty without groups, on data too wide for the product.
+    """
+
+    size: int
+    columns: Floats
+    """(matrices, size, data rows)"""
+    owner: Ints
+    bend: Floats
+    """(models, data rows)"""
+    threads: int = 1
+
+    def take(self, models: Ints) -> Self:
+        return replace(self, owner=self.owner[models], bend=self.bend[models])
+
+    def step(self, point: Point, curvature: Floats, pace: Pace, penalty: Penalty) -> Floats:
+        start, gradient, diagonal = (
+            model_major(m, 1) for m in (point.theta, point.gradient, curvature)
+        )
+        low, high = _edges(penalty, self.size, 1, start)
+        terms, x = penalty.norm_terms(np.arange(self.size)), np.empty_like(start)
+        bend = self.bend * pace.lipschitz.astype(self.bend.dtype)[:, None]
+
+        def solve(matrix: int) -> None:
+            """In order of lambda, so that each model can set out from the one before."""
+            models = np.flatnonzero(self.owner == matrix)
+            for at, m in enumerate(models):
+                own = (
+                    a[m]
+                    for a in (bend, diagonal, start, gradient, terms.weight, terms.ridge, low, high)
+                )
+                hint = np.clip(x[models[at - 1]] if at else start[m], low[m], high[m])
+                minimize_factored(
+                    Factored(self.columns[matrix], *own), hint, pace.negligible[m], x[m]
+                )
+
+        _in_threads(solve, np.unique(self.owner), self.threads)
+        return x.T
+
+    def squared_length(self, change: Floats, diagonal: Floats, outputs: int) -> Floats:
+        lengths = np.empty(len(self.owner))
+        for matrix in np.unique(self.owner):
+            own = self.owner == matrix
+            lengths[own] = (np.square(change.T[own] @ self.columns[matrix]) * self.bend[own]).sum(
+                axis=1
+            )
+        return lengths
+
+
+@dataclass(frozen=True)
 class Metric:
     diagonal: Floats
     """(rows, lanes), positive."""
-    block: DenseBlock | None = None
+    block: DenseBlock | FactoredBlock | None = None
     lifetime: float = np.inf
     """Steps after which measuring it again pays."""
     is_exact: bool = False
@@ -77,17 +154,24 @@ class Metric:
     def is_dense(self) -> bool:
         return self.block is not None and self.block.size == len(self.diagonal)
 
+    @property
+    def doubt(self) -> float:
+        """By what factor the gap to the optimum may exceed what the steps so far suggest."""
+        if isinstance(self.block, DenseBlock) and self.is_exact:
+            return 4.0
+        return 10.0 if self.block else 25.0
+
     def take(self, models: Ints, outputs: int) -> Self:
-        block = self.block and replace(self.block, owner=self.block.owner[models])
+        block = self.block and self.block.take(models)
         return replace(self, diagonal=take_models(self.diagonal, models, outputs), block=block)
 
-    def step(self, point: Point, lipschitz: Floats, penalty: Penalty) -> Floats:
+    def step(self, point: Point, pace: Pace, penalty: Penalty) -> Floats:
         """argmin_x gradient.(x - theta) + lipschitz |x - theta|^2 / 2 + penalty(x)"""
-        by_lane = np.repeat(lipschitz, point.outputs).astype(point.theta.dtype)
+        by_lane = np.repeat(pace.lipschitz, point.outputs).astype(point.theta.dtype)
         target, curvature = gradient_step(point.theta, point.gradient, self.diagonal, by_lane)
         stepped = penalty.prox(target, curvature)
         if self.block:
-            stepped[: self.block.size] = self.block.step(point, curvature, penalty)
+            stepped[: self.block.size] = self.block.step(point, curvature, pace, penalty)
         return stepped
 
     def observed_lipschitz(self, old: Point, new: Point) -> Floats:

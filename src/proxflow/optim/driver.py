@@ -68,12 +68,19 @@ def solve(method: Method, objective: Objective, stopping: Stopping) -> Solution:
     answer = method.point.take(np.arange(len(method.total)))
     batch, outputs, measured_at = np.arange(len(method.total)), answer.outputs, 0
     while True:
-        if monitor.passes - measured_at >= max(method.metric.lifetime, measured_at / 4):
+        lifetime = method.metric.lifetime
+        stale = monitor.passes - measured_at >= max(lifetime, measured_at / 4)
+        if stale and (lifetime <= 1 or not monitor.is_racing):
             method.use(objective.metric(method.point.theta, monitor.passes))
             measured_at = monitor.passes
         request = method.ask()
         stopped = monitor.observe(
-            batch, method.total, method.point.noise, request.decrement, request.gap
+            batch,
+            method.total,
+            method.point.noise,
+            request.decrement,
+            request.gap,
+            method.metric.doubt,
         )
         _record(answer, batch[stopped], method.point.take(np.flatnonzero(stopped)))
         going = np.flatnonzero(monitor.running[batch])

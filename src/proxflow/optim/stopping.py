@@ -12,9 +12,9 @@ import numpy as np
 
 from proxflow.arrays import Floats, Ints, Mask
 
-_SAFETY = 8.0
-_UNSEEN_RATIO = 30.0
-"""Stands in for k, divided by the steps taken, while there are too few to show it."""
+_UNSEEN_RATIO = 1.0
+"""Stands in for k, times the doubt and over the squared steps, while there are too few to show it."""
+_RACING = 0.1
 _MEMORY = 200
 _EXACT = 1e-22
 _VANISHED = 1e-9
@@ -54,8 +54,22 @@ class Monitor:
     def passes(self) -> int:
         return len(self.history)
 
+    @property
+    def is_racing(self) -> bool:
+        """Whether the last step took every running model most of the way."""
+        if self.passes < 2:
+            return False
+        earlier, last = (decrements[self.running] for decrements in self._decrements[-2:])
+        return bool((last < _RACING * earlier).all())
+
     def observe(
-        self, batch: Ints, total: Floats, noise: Floats, decrement: Floats, gap: Floats | None
+        self,
+        batch: Ints,
+        total: Floats,
+        noise: Floats,
+        decrement: Floats,
+        gap: Floats | None,
+        doubt: float,
     ) -> Mask:
         """Take in the present points of the models `batch`. Returns which of them stop here."""
         was_running, steps = self.running[batch], self.passes
@@ -66,8 +80,10 @@ class Monitor:
         relative = np.maximum(decrement, 0) / size
         met = relative <= _EXACT
         if steps:
-            ratio = np.maximum(self._largest_ratio(batch, total + noise), _UNSEEN_RATIO / steps**2)
-            estimate = _SAFETY * np.maximum(ratio, 0.5) * relative
+            ratio = np.maximum(
+                self._largest_ratio(batch, total + noise), _UNSEEN_RATIO * doubt / steps**2
+            )
+            estimate = doubt * np.maximum(ratio, 0.5) * relative
             met |= (estimate if gap is None else np.maximum(estimate, gap / size)) <= tolerance
         hopeless = total < self.stopping.hopeless
         met &= ~hopeless

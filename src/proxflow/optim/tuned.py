@@ -9,14 +9,17 @@ import numpy as np
 from proxflow.arrays import Floats, Ints
 from proxflow.kernels.steps import extrapolate, step_products
 from proxflow.optim.batch import Point, sum_by_model, take_models
-from proxflow.optim.curvature import Metric
+from proxflow.optim.curvature import Metric, Pace
 from proxflow.optim.driver import Request
 from proxflow.optim.penalties import Penalty
+from proxflow.optim.stopping import Stopping
 
 _RELAXATION = 0.8
 """The least share of its Lipschitz estimate that a model keeps from one step to the next."""
 _FAST_PROGRESS = 0.1
 """Where a plain step cuts the decrement to this share, momentum would only overshoot."""
+_NEGLIGIBLE = 0.02
+"""Of the tolerance."""
 _LIPSCHITZ_RANGE = (0.05, 1e12)
 _LOST_IN_ROUNDING = 1e4
 """Above this estimate, a step may be too short to show how far from optimal a point is."""
@@ -29,11 +32,13 @@ def next_momentum(t: Floats) -> tuple[Floats, Floats]:
 
 
 class TunedFista:
-    def __init__(self, start: Point, penalty: Penalty, metric: Metric) -> None:
+    def __init__(self, start: Point, penalty: Penalty, metric: Metric, stopping: Stopping) -> None:
         count = len(start.loss)
         self.point, self.penalty, self.metric = start, penalty, metric
         self.total: Floats = start.loss + penalty.value(start.theta)
         self._stepped = start.theta
+        size = stopping.size(self.total, np.arange(count))
+        self._negligible = _NEGLIGIBLE * stopping.tolerance * size
         self._lipschitz: Floats = np.ones(count)
         self._t: Floats = np.ones(count)
         self._momentum: Floats = np.zeros(count)
@@ -42,7 +47,7 @@ class TunedFista:
 
     def ask(self) -> Request:
         point, outputs = self.point, self.point.outputs
-        stepped = self.metric.step(point, self._lipschitz, self.penalty)
+        stepped = self.metric.step(point, Pace(self._lipschitz, self._negligible), self.penalty)
         residual = self.penalty.residual(point.theta, point.gradient)
         along_step, along_momentum = step_products(point.theta, stepped, self._stepped, residual)
         decrement = sum_by_model(along_step, outputs) * np.maximum(self._lipschitz, 1)
@@ -79,6 +84,7 @@ class TunedFista:
         self.metric = self.metric.take(models, outputs)
         self._stepped = take_models(self._stepped, models, outputs)
         self.total, self._lipschitz = self.total[models], self._lipschitz[models]
+        self._negligible = self._negligible[models]
         self._t, self._momentum = self._t[models], self._momentum[models]
         self._decrement, self._rejected = self._decrement[models], self._rejected[models]
 

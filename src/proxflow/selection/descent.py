@@ -115,7 +115,12 @@ def _solve(batch: Batch, effort: Effort) -> list[Fit]:
     penalty = batch.penalty()
     theta = penalty.box.clip(batch.theta()) if penalty.box else batch.theta()
     start, metric = _survey(batch, objective, theta)
-    method: Method = TunedFista(start, penalty, metric)
+    tolerances = np.array([goal.tolerance for goal in batch.goals])
+    training = problem.training
+    stopping = Stopping(
+        tolerances, effort.max_passes, training.floor[fits], training.spread[fits], effort.hopeless
+    )
+    method: Method = TunedFista(start, penalty, metric, stopping)
     if effort.method != "auto":
         recipe = Recipe(
             effort.method == "fista", problem.solver.step == "backtracking", effort.method == "gd"
@@ -123,11 +128,6 @@ def _solve(batch: Batch, effort: Effort) -> list[Fit]:
         method = Textbook(
             start, penalty, metric, recipe, _lipschitz(batch, recipe, penalty, metric)
         )
-    tolerances = np.array([goal.tolerance for goal in batch.goals])
-    training = problem.training
-    stopping = Stopping(
-        tolerances, effort.max_passes, training.floor[fits], training.spread[fits], effort.hopeless
-    )
     return _as_fits(batch, solve(method, objective, stopping), effort)
 
 
