@@ -34,6 +34,7 @@ def parser() -> argparse.ArgumentParser:
     add("--scale", type=float, help="for every row that has no @")
     add("--tools", nargs="+", choices=tools, help="time only these; earlier results stand")
     add("--timeout", type=float, default=600, help="seconds for a peer (default: %(default)s)")
+    add("--finish", action="store_true", help="let a peer go on when it has lost to another")
     add("--search", action="store_true", help="find the peers' tolerances again, at this scale")
     add("--untimed", action="store_true", help="only prepare data, references and tolerances")
     add("--work", type=Path, default=HERE / "work", help="for data and results")
@@ -57,7 +58,13 @@ def main() -> None:
     given = parser().parse_args()
     work = given.work.resolve()
     options = Options(
-        work, given.tolerances, given.tools, given.timeout, given.search, given.untimed
+        work,
+        given.tolerances,
+        given.tools,
+        given.timeout,
+        given.search,
+        given.untimed,
+        given.finish,
     )
     try:
         chosen = trials(given.rows, given.scale, options)

@@ -97,7 +97,8 @@ class _Contest:
     def _patience(self, peer: Peer) -> tuple[float, str]:
         others = (one for one in self.trial.results(self.row) if one.tool != peer.name)
         leader = fastest_peer(one for one in others if one.status == "finished")
-        if peer.cross_validates and leader and leader.seconds < self.options.timeout:
+        racing = peer.cross_validates and not self.options.finish
+        if racing and leader and leader.seconds < self.options.timeout:
             return leader.seconds, f"stopped once slower than {leader.tool}"
         return self.options.timeout, "timed out"
 

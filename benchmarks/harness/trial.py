@@ -22,6 +22,7 @@ class Options:
     timeout: float
     search: bool
     untimed: bool
+    finish: bool
 
     @property
     def ledger(self) -> Ledger:
