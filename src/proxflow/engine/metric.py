@@ -103,7 +103,7 @@ def _measure(objective: DataLoss, theta: Floats, plan: _Plan) -> Metric:
 
 
 def as_correlation(gram: Floats, least: Floats, damping: float) -> tuple[Floats, Floats]:
-    """Scale (..., n, n) in place to a unit diagonal; also returns the diagonal, at least `least`."""
+    """Scale (..., n, n) in place to a unit diagonal. Also gives the old one, at least `least`."""
     measured = np.diagonal(gram, axis1=-2, axis2=-1)
     diagonal = np.maximum(measured * (1 + damping), least)
     inverse = 1 / np.sqrt(diagonal)

@@ -65,7 +65,7 @@ def _group_bounds(q: Quadratic) -> Floats:
 
 @kernel
 def _sweep_singles(q: Quadratic, x: Floats, slope: Floats) -> float:
-    """Minimize over each coordinate that is a group by itself. Returns the moves' squared length."""
+    """Minimize over each coordinate that is a group of one. Returns the moves' squared length."""
     correlation, scale, members, starts, weight, ridge, low, high = q
     gain = 0.0
     for group in range(len(weight)):

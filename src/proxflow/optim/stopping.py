@@ -13,7 +13,7 @@ import numpy as np
 from proxflow.arrays import Floats, Ints, Mask
 
 _UNSEEN_RATIO = 1.0
-"""Stands in for k, times the doubt and over the squared steps, while there are too few to show it."""
+"""Times the doubt, over the squared steps, it stands in for k until the steps can show k."""
 _RACING = 0.1
 _MEMORY = 200
 _EXACT = 1e-22

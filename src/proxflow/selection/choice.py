@@ -23,7 +23,7 @@ class Curve:
 
 
 def summarize(by_fold: Floats) -> Curve:
-    """From (lambdas, folds): the mean over the folds where it is defined, and its standard error."""
+    """From (lambdas, folds): the mean over the folds that define it, and its standard error."""
     known = ~np.isnan(by_fold)
     count = known.sum(axis=1)
     with np.errstate(all="ignore"):
@@ -36,7 +36,7 @@ def summarize(by_fold: Floats) -> Curve:
 def choose(
     curve: Curve, higher_is_better: bool, rule: Literal["best", "1se"], allowed: Mask
 ) -> int:
-    """The best allowed lambda, or the largest within one standard error of it. Ties go to the largest."""
+    """The largest allowed lambda that is best, or within one standard error of the best."""
     cost = np.where(
         allowed & ~np.isnan(curve.mean), -curve.mean if higher_is_better else curve.mean, np.inf
     )

@@ -1,6 +1,6 @@
 """From a fitted path to its scores, a chosen lambda and a polished final model."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -126,21 +126,19 @@ def _shown_rows(problem: Problem, fits: Sequence[Fit], final: Fit) -> Mask:
 
 def _warnings(problem: Problem, steps: Sequence[Step], final: Fit) -> tuple[str, ...]:
     fits = [fit for step in steps for fit in step.fits]
-    unbounded = sum(fit.unbounded for fit in fits)
-    short = sum(not (fit.converged or fit.unbounded) for fit in fits)
+    cause = "separate the classes" if problem.task.classes else "single out rows of zero counts"
+    faults: dict[str, Callable[[Fit], bool]] = {
+        f"no optimum exists, since unpenalized features {cause}, wholly or in part, and their "
+        "coefficients grow without end. A penalty on them gives one.": lambda fit: fit.unbounded,
+        f"the solver did not converge within solver.max_passes ({problem.solver.max_passes}). "
+        "Raise it.": lambda fit: not (fit.converged or fit.unbounded),
+    }
     warnings = []
-    if unbounded:
-        cause = "separate the classes" if problem.task.classes else "single out rows of zero counts"
-        warnings.append(
-            f"{unbounded} of {len(fits)} fits have no optimum{', the chosen model among them' * final.unbounded}: "
-            f"unpenalized features {cause}, wholly or in part, so their coefficients grow without "
-            "end. A penalty on them gives an optimum."
+    for fault, afflicts in faults.items():
+        count = sum(map(afflicts, fits))
+        where = [f"{count} of {len(fits)} fits"] * (count > 0) + ["the chosen model"] * afflicts(
+            final
         )
-    final_short = not (final.converged or final.unbounded)
-    if short or final_short:
-        which = f"{short} of {len(fits)} fits" if short else "The chosen model"
-        warnings.append(
-            f"{which}{', and the chosen model,' * bool(short and final_short)} did not converge within "
-            f"solver.max_passes ({problem.solver.max_passes}). Raise it."
-        )
+        if where:
+            warnings.append(f"For {' and '.join(where)}, {fault}")
     return tuple(warnings)

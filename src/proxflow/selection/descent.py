@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -35,7 +36,7 @@ class Goal:
     """Only the zeros among them do."""
 
     def at(self, state: Fit) -> Self:
-        return replace(self, state=state)
+        return type(self)(self.penalty, self.tolerance, state, self.confined, self.frees_support)
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ class Batch:
     goals: Sequence[Goal]
     dtype: type
 
-    @property
+    @cached_property
     def fits(self) -> Ints:
         return np.array([goal.state.fit for goal in self.goals])
 
@@ -157,27 +158,29 @@ def _lipschitz(batch: Batch, recipe: Recipe, penalty: Penalty, metric: Metric) -
 
 
 def _as_fits(batch: Batch, solution: Solution, effort: Effort) -> list[Fit]:
-    frame, centre = batch.frame, batch.problem.training.response.centre
-    cube = solution.point.theta.reshape(len(frame.rows), len(batch.goals), -1)
-    fits = []
-    for model, (goal, theta) in enumerate(
-        zip(batch.goals, cube.swapaxes(0, 1).copy(), strict=True)
-    ):
-        alive = frame.multiplier[:, goal.state.fit] != 0
-        kept = np.flatnonzero(theta[1:].any(axis=1) & alive[1:]) + 1
-        history = solution.history[:, model]
-        fits.append(
-            replace(
-                goal.state,
-                rows=frame.rows[kept].astype(np.int32),
-                theta=theta[kept],
-                intercept=(theta[0].astype(np.float64) + centre) * alive[0],
-                history=np.append(goal.state.history[:-1], history[~np.isnan(history)]),
-                objective=float(solution.total[model]),
-                train_loss=float(solution.point.loss[model]),
-                optimality=float(solution.optimality[model]),
-                converged=bool(solution.converged[model]),
-                unbounded=bool(solution.total[model] < effort.hopeless),
-            )
+    frame, count = batch.frame, len(batch.goals)
+    cube = solution.point.theta.reshape(len(frame.rows), count, -1).swapaxes(0, 1).copy()
+    alive = frame.multiplier.T[batch.fits] != 0
+    intercepts = (cube[:, 0].astype(np.float64) + batch.problem.training.response.centre) * alive[
+        :, :1
+    ]
+    kept, rows = (cube.any(axis=2) & alive)[:, 1:], frame.rows[1:].astype(np.int32)
+    lengths = (~np.isnan(solution.history)).sum(axis=0)
+    return [
+        Fit(
+            fit=goal.state.fit,
+            rows=rows[kept[model]],
+            theta=cube[model, 1:][kept[model]],
+            intercept=intercepts[model],
+            history=np.concatenate(
+                [goal.state.history[:-1], solution.history[: lengths[model], model]]
+            ),
+            objective=float(solution.total[model]),
+            train_loss=float(solution.point.loss[model]),
+            optimality=float(solution.optimality[model]),
+            converged=bool(solution.converged[model]),
+            unbounded=bool(solution.total[model] < effort.hopeless),
+            smoothing=goal.state.smoothing,
         )
-    return fits
+        for model, goal in enumerate(batch.goals)
+    ]

@@ -46,7 +46,7 @@ def fit_hinges(problem: Problem, goals: Sequence[Goal], effort: Effort) -> list[
 
 
 def certify(problem: Problem, goals: Sequence[Goal]) -> list[tuple[Fit, float]]:
-    """Each fit with its exact objective and, as optimality, its gap; and the corner's part in it."""
+    """Each fit with its exact objective and its gap as optimality, and the corner's part of it."""
     frame = problem.frame(candidate_rows(problem, goals))
     batches = problem.batches(goals, len(frame.rows), 8, SOLVER_ARRAYS)
     return [pair for some in batches for pair in _certify(Batch(problem, frame, some, np.float64))]

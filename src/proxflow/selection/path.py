@@ -195,7 +195,8 @@ def _check_metric(problem: Problem, cv: CvConfig) -> None:
     if cv.metric not in names:
         raise ConfigError(
             "cv.metric",
-            f"{cv.metric} does not apply to this {problem.task.loss} model. Use one of: {', '.join(names)}.",
+            f"{cv.metric} does not apply to this {problem.task.loss} model. "
+            f"Use one of: {', '.join(names)}.",
         )
     asked = problem.model.lambdas
     several = (

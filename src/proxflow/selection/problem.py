@@ -73,6 +73,7 @@ class Problem:
         self.regularizer = Regularizer(self.training, model)
         self.outputs = self.training.outputs
         self.all_rows = np.arange(design.features + 1)
+        self._frame: Frame | None = None
         self._check_memory()
 
     @cached_property
@@ -98,7 +99,9 @@ class Problem:
         return measure_gram(self.training) if gram_pays(self.training) else None
 
     def frame(self, rows: Ints) -> Frame:
-        return make_frame(self.training, rows)
+        if self._frame is None or not np.array_equal(self._frame.rows, rows):
+            self._frame = make_frame(self.training, rows)
+        return self._frame
 
     def data_loss(
         self, frame: Frame, fits: Ints, smoothing: Floats | None = None, loss: Loss | None = None

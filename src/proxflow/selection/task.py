@@ -18,6 +18,10 @@ def resolve_task(labels: Labels | None, data: DataConfig, model: ModelConfig) ->
         raise ConfigError("data.exposure", f"it needs model.loss: poisson, and the loss is {loss}.")
     if loss != "logistic" and model.threshold != ModelConfig().threshold and model.loss == "auto":
         raise ConfigError("model.threshold", f"it needs two classes, and the loss is {loss}.")
+    unpenalized = model.relax or (isinstance(model.lambdas, tuple) and 0 in model.lambdas)
+    if loss == "hinge" and unpenalized:
+        key = "model.relax" if model.relax else "model.lambdas"
+        raise ConfigError(key, "the hinge loss has no unique optimum without a penalty.")
     if kind == "regression":
         _check_regression(loss, labels, model)
         return Task(loss)
