@@ -7,10 +7,10 @@ import pytest
 from dask_processes import DaskProcesses
 from distributed import Client
 from made_frames import reviews
+from scipy.sparse import csr_array
 from sklearn.model_selection import KFold
 
-from proxflow import ProxClassifierCV, ProxflowError, ProxRegressor, ProxRegressorCV, prox
-from proxflow.estimators import minimize
+from proxflow import ProxClassifierCV, ProxflowError, ProxRegressor, ProxRegressorCV, minimize, prox
 
 FRAME, TARGETS = reviews()
 RNG = np.random.default_rng(0)
@@ -69,6 +69,12 @@ def test_vectors_are_cut_to_match_the_array(chunks, form):
     assert isinstance(predicted, da.Array)
     assert predicted.compute() == pytest.approx(expected.predict(X, offset=X[:, 1]))
     assert fitted.score(lazy, form(Y), form(WEIGHT)) == pytest.approx(expected.score(X, Y, WEIGHT))
+
+
+def test_blocks_may_be_sparse():
+    thinned = X * (X > 0.5)
+    fitted = ProxRegressor().fit(da.from_array(thinned, (100, 4)).map_blocks(csr_array), Y)
+    assert fitted.coef_ == pytest.approx(ProxRegressor().fit(csr_array(thinned), Y).coef_)
 
 
 def test_mistakes_with_dask_data(tmp_path):

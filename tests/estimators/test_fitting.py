@@ -192,7 +192,7 @@ def test_a_failed_fit_leaves_no_model():
         (ProxRegressorCV(metric="auc"), {}, "^metric: "),
         (ProxClassifier(loss="squared"), {}, "regressor"),
         (ProxClassifier(loss="hinge", penalty=None), {}, "^penalty: "),
-        (ProxClassifier(class_weight={5: 2}), {}, "^class_weight: '5' is not"),
+        (ProxClassifier(class_weight={0: 2}), {"y": 1 + (Y > 0)}, "^class_weight: 0 is not"),
         (ProxClassifier(), {"y": pd.Series(["a", None, "b"] * 40)}, "missing labels"),
     ],
 )

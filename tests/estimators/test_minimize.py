@@ -8,8 +8,7 @@ from scipy.sparse import csr_array
 from scipy.special import expit
 from sklearn.exceptions import ConvergenceWarning
 
-from proxflow import ProxflowError, prox
-from proxflow.estimators import minimize
+from proxflow import ProxflowError, minimize, prox
 from proxflow.kernels.elementary import maximum, minimum
 from proxflow.optim.losses import Loss
 

@@ -53,4 +53,6 @@ def arranged_names(prepared: Prepared, places: Ints, executor: Executor) -> Arra
     if prepared.table.schema.sparse:
         return None
     featurizer, design, table = prepared.featurizer, prepared.design, prepared.table
+    if design.features == design.dense == len(table.schema.numeric):
+        return np.array(table.schema.numeric, object)  # Much faster, for a wide table.
     return np.array(feature_names(featurizer, design, table, np.argsort(places), executor), object)

@@ -140,8 +140,9 @@ class _Classifier(ClassifierMixin, ProxEstimator):  # type: ignore[misc]
             overrides["model.loss"] = "multinomial"
         if isinstance(self.class_weight, dict):
             names = dict(zip(samples.classes.tolist(), class_names(samples.classes), strict=True))
-            weights = self.class_weight.items()
-            overrides["model.class_weight"] = {names.get(k, str(k)): w for k, w in weights}
+            for label in self.class_weight.keys() - names.keys():
+                raise ConfigError("class_weight", f"{label!r} is not one of the classes of y.")
+            overrides["model.class_weight"] = {names[k]: w for k, w in self.class_weight.items()}
         return overrides
 
 
