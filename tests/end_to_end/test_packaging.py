@@ -51,13 +51,13 @@ def test_a_read_only_install_works_from_a_folder_with_a_space(tmp_path, wheel, v
     package = wheel if source == "wheel" else f"proxflow @ git+{CHECKOUT.as_uri()}"
     call(*UV, "venv", "--python", interpreter(version), install)
     python = install / "bin" / "python"
-    call(*UV, "pip", "install", "--link-mode=copy", "--compile-bytecode", "-p", python, package)
+    call(*UV, "pip", "install", "--link-mode=copy", "-p", python, package)
     home.mkdir()
     work.mkdir()
     write_toy(work / "toy.csv")
     # Root ignores permissions for as long as it holds its capabilities.
     mortal = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"] if os.geteuid() == 0 else []
-    environment = {"HOME": str(home), "PATH": os.environ["PATH"]}
+    environment = {"HOME": str(home), "PATH": os.environ["PATH"], "PYTHONPYCACHEPREFIX": str(home)}
 
     def proxflow(*arguments):
         call(*mortal, install / "bin" / "proxflow", *arguments, cwd=work, env=environment)
