@@ -176,8 +176,8 @@ class BlockReader:
         self._dense = np.empty((1 + len(selection.dense)) * self.rows, dtype)
         self._ones = np.ones(0, dtype)
         # The map is read at random, so it pays to keep it small.
-        slot_type = np.uint16 if selection.size < 1 << 16 else np.uint32
-        self._slot_of = np.zeros(
+        slot_type: type = np.uint16 if selection.size < 1 << 16 else np.uint32
+        self._slot_of: Ints = np.zeros(
             selection.address_space * bool(len(selection.addresses)), slot_type
         )
         self._slot_of[selection.addresses] = np.arange(1 + len(selection.dense), selection.size)

@@ -37,7 +37,7 @@ class Frame:
 
     def weights(self, theta: Floats, fit_of_lane: Ints, dtype: Any = None) -> Floats:
         """What multiplies the blocks of `selection`, padded for the kernels."""
-        out = lane_array(*theta.shape, dtype or theta.dtype)
+        out = lane_array(len(theta), theta.shape[1], dtype or theta.dtype)
         to_stored_units(theta, self.multiplier, self.mean, fit_of_lane, out)
         return out
 

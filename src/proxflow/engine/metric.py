@@ -218,7 +218,7 @@ def _centred_diagonal(objective: DataLoss, sums: Floats, bend: Floats) -> Floats
         matrix.astype(bend.dtype).take(lanes, axis=1) for matrix in (frame.mean, frame.variance)
     )
     centred = second - mean * (2 * first - mean * bend)
-    return np.maximum(centred, _FLOOR_DIAGONAL * bend * variance)
+    return np.asarray(np.maximum(centred, _FLOOR_DIAGONAL * bend * variance))
 
 
 def _in_scaled_units(objective: DataLoss, sums: Floats, bend: Floats) -> Floats:

@@ -18,6 +18,10 @@ from proxflow.optim.losses import LaneSettings, Loss
 _PER_ROW, _PER_DENSE_VALUE, _PER_SPARSE_VALUE = 2.0, 0.06, 0.2
 
 
+def _larger(a: Floats, b: Floats) -> Floats:
+    return np.asarray(np.maximum(a, b))
+
+
 @dataclass(frozen=True)
 class DataLoss:
     training: Training
@@ -79,5 +83,5 @@ class DataLoss:
             by_class = theta.reshape(len(theta), -1, self.outputs)
             theta = (by_class - by_class.mean(axis=2, keepdims=True)).reshape(theta.shape)
         work = self.models(theta).largest_margins
-        largest = self.training.sweep.run("margins", work, self.nanoseconds, merge=np.maximum)
+        largest = self.training.sweep.run("margins", work, self.nanoseconds, merge=_larger)
         return np.asarray(largest[: theta.shape[1]].reshape(-1, self.outputs).max(axis=1))

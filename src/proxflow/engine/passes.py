@@ -32,7 +32,7 @@ class _Accumulator:
     """X' R over blocks."""
 
     def __init__(self, weights: Floats, dense: int) -> None:
-        self._sums = lane_array(*weights.shape, weights.dtype)
+        self._sums = lane_array(len(weights), weights.shape[1], weights.dtype)
         self._dense = dense
         self._busy = np.zeros_like(weights[: dense + _BUSY_ROWS], np.float64)
 
@@ -158,7 +158,7 @@ class Curvatures:
                 first.add(block, bend)
                 second.add(block.squared(), bend)
             if self.size:
-                weights = np.array(bend[:: self.stride].T[self.lanes], np.float64)
+                weights: Floats = np.array(bend[:: self.stride].T[self.lanes], np.float64)
                 weights = weights if shares is None else self._between_classes(weights, shares)
                 add_half_grams(block.head(self.size, self.stride), weights, fits, halves)
         return CurvatureSums(total, np.stack([first.total(), second.total()]), halves)

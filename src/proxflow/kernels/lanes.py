@@ -6,7 +6,7 @@ name the vectors. Arithmetic mixes them with scalars, which take the vector's pr
 
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from llvmlite import ir
@@ -30,7 +30,13 @@ def lane_array(rows: int, lanes: int, dtype: Any) -> Floats:
     size = rows * padded(lanes) * np.dtype(dtype).itemsize
     raw = np.zeros(size + _CACHE_LINE, np.uint8)
     skip = -raw.ctypes.data % _CACHE_LINE
-    return raw[skip : skip + size].view(dtype).reshape(rows, padded(lanes))
+    aligned: Floats = raw[skip : skip + size].view(dtype)
+    return aligned.reshape(rows, padded(lanes))
+
+
+def _native(definition: Callable[..., Any]) -> Callable[..., Any]:
+    """`definition` takes a typing context and the arguments' types; its callers give values."""
+    return cast(Callable[..., Any], intrinsic(prefer_literal=True)(definition))
 
 
 class Vector(types.Type):
@@ -72,7 +78,7 @@ def _pointers(context: Any, builder: Any, signature: Any, args: Any, vector: Vec
     return [builder.gep(first, [ir.IntType(32)(at)]) for at in range(vector.width // LANES)]
 
 
-@intrinsic(prefer_literal=True)
+@_native
 def load(_: Any, array: Any, row: Any, lane: Any, width: Any) -> Any:
     """`array[row, lane:lane + width]`, for a constant multiple of `LANES`."""
     if not isinstance(width, types.IntegerLiteral):
@@ -86,7 +92,7 @@ def load(_: Any, array: Any, row: Any, lane: Any, width: Any) -> Any:
     return vector(array, row, lane, width), emit
 
 
-@intrinsic
+@_native
 def store(_: Any, array: Any, row: Any, lane: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         pointers = _pointers(context, builder, signature, args, vector)
@@ -98,7 +104,7 @@ def store(_: Any, array: Any, row: Any, lane: Any, vector: Any) -> Any:
     return types.void(array, row, lane, vector), emit
 
 
-@intrinsic(prefer_literal=True)
+@_native
 def prefetch(_: Any, array: Any, row: Any, lane: Any, width: Any) -> Any:
     """Start fetching what `load` would read. Any address is safe."""
     if not isinstance(width, types.IntegerLiteral):
@@ -117,7 +123,7 @@ def prefetch(_: Any, array: Any, row: Any, lane: Any, width: Any) -> Any:
     return types.void(array, row, lane, width), emit
 
 
-@intrinsic
+@_native
 def widen(_: Any, vector: Any) -> Any:
     """The same values in float64."""
     wide = Vector(types.float64, vector.width)
@@ -149,7 +155,7 @@ def _lanewise(emit: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
 def define_binary(function: Callable[..., Any], emit: Callable[..., Any]) -> None:
     """Let kernels call `function(a, b)` where either is a vector."""
 
-    @intrinsic
+    @_native
     def native(_: Any, a: Any, b: Any) -> Any:
         return _lanewise(emit, (a, b))
 
@@ -163,7 +169,7 @@ def define_binary(function: Callable[..., Any], emit: Callable[..., Any]) -> Non
 def define_unary(function: Callable[..., Any], emit: Callable[..., Any]) -> None:
     """Let kernels call `function(vector)`."""
 
-    @intrinsic
+    @_native
     def native(_: Any, a: Any) -> Any:
         return _lanewise(emit, (a,))
 
@@ -172,7 +178,7 @@ def define_unary(function: Callable[..., Any], emit: Callable[..., Any]) -> None
         return (lambda a: native(a)) if isinstance(a, Vector) else None
 
 
-@intrinsic
+@_native
 def spread(_: Any, scalar: Any, like: Any) -> Any:
     """`scalar` in every lane of a vector of the type of `like`."""
     return _lanewise(lambda builder, value, _: value, (scalar, like))

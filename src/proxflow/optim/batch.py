@@ -5,22 +5,19 @@ class of a multinomial and otherwise one. Figures about whole models are (models
 """
 
 from dataclasses import dataclass
-from typing import Self, TypeVar
+from typing import Self
 
 import numpy as np
 
 from proxflow.arrays import Array, Floats, Ints, Mask
-
-A = TypeVar("A", bound=Array)
 
 
 def lanes_of(models: Ints, outputs: int) -> Ints:
     return models if outputs == 1 else (models[:, None] * outputs + np.arange(outputs)).ravel()
 
 
-def take_models(matrix: A, models: Ints, outputs: int) -> A:
-    taken: A = matrix.take(lanes_of(models, outputs), axis=-1)
-    return taken
+def take_models(matrix: Floats, models: Ints, outputs: int) -> Floats:
+    return matrix.take(lanes_of(models, outputs), axis=-1)
 
 
 def sum_by_model(by_lane: Floats, outputs: int) -> Floats:

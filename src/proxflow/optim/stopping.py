@@ -36,7 +36,7 @@ class Stopping:
         """What `tolerance` is relative to: the objective, unless that passes through zero."""
         excess = total - self.floor[models]
         size: Floats = np.clip(np.abs(total), 1e-2 * excess, excess)
-        return np.maximum(size, np.maximum(_VANISHED * self.spread[models], 1e-300))
+        return np.asarray(np.maximum(size, _VANISHED * self.spread[models] + 1e-300))
 
 
 class Monitor:

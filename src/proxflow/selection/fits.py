@@ -49,7 +49,7 @@ def coefficients(fits: Sequence[Fit], rows: Ints, centre: float, dtype: type) ->
     outputs = len(fits[0].intercept)
     place = np.zeros(rows[-1] + 1, np.int64)
     place[rows] = np.arange(len(rows))
-    theta = np.zeros((len(rows), len(fits), outputs), dtype)
+    theta: Floats = np.zeros((len(rows), len(fits), outputs), dtype)
     for model, fit in enumerate(fits):
         theta[0, model] = fit.intercept - centre
         theta[place[fit.rows], model] = fit.theta

@@ -79,7 +79,8 @@ class Problem:
     @cached_property
     def is_small(self) -> bool:
         """Whether arithmetic is so cheap that all of it may as well be exact."""
-        return self.sweep.rows * self.design.dense + self.design.counts.sum() <= _SMALL_VALUES
+        values = self.sweep.rows * self.design.dense + int(self.design.counts.sum())
+        return values <= _SMALL_VALUES
 
     @cached_property
     def dtype(self) -> type:

@@ -81,11 +81,11 @@ class Regularizer:
         default = self._design.group
         first = int(default.max(initial=0)) + 2
         named: dict[str, float] = {}
-        for number, (group, columns) in enumerate(self._model.groups.items(), first):
+        for number, (name, columns) in enumerate(self._model.groups.items(), first):
             for column in columns:
                 if named.setdefault(column, number) != number:
                     raise ConfigError(
-                        "model.groups", f"{column!r} is in {group!r} and another group."
+                        "model.groups", f"{column!r} is in {name!r} and another group."
                     )
         chosen = self._by_input("model.groups", named, 0.0).astype(np.int64)
         group = np.where(chosen > 0, chosen, np.concatenate([[0], default + 1]))
