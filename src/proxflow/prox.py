@@ -306,7 +306,7 @@ class Group:
     def _norms(self, x: Floats) -> Floats:
         _require_features(len(self._members), x)
         squares = np.square(x).reshape(len(x), -1).sum(axis=1)
-        return np.sqrt(np.bincount(self._members, squares).astype(np.float64))
+        return np.asarray(np.sqrt(np.bincount(self._members, squares)))
 
 
 def _indicator(inside: bool | np.bool_) -> float:

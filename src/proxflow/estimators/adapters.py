@@ -32,7 +32,7 @@ class ColumnLoss:
         """(size,) the order of the Hessian's diagonal."""
         frame, training = self.data.frame, self.data.training
         squares = (frame.multiplier**2 * frame.variance)[:, 0]
-        diagonal = np.full(self.size, squares.max() or 1.0)
+        diagonal: Floats = np.full(self.size, squares.max() or 1.0)
         diagonal[self.rows[squares > 0]] = squares[squares > 0]
         bound = training.loss.curvature_bound
         return diagonal * float(bound if np.isfinite(bound) else training.spread[0] or 1)

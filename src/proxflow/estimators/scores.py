@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted
 from proxflow.arrays import Array, Floats
 from proxflow.errors import ProxflowError
 
-Terms = Callable[[Array, Array, Floats], list[float]]
+Terms = Callable[[Array, Array, Floats], list[Any]]
 """(targets, predictions, weights that sum to 1) -> a few means."""
 
 
@@ -25,11 +25,11 @@ def lazy_r2(estimator: Any, X: Any, y: Any, weight: Any) -> float:
     return float(1 - error / variance if variance else error == 0)
 
 
-def _hits(y: Array, predicted: Array, weight: Floats) -> list[float]:
+def _hits(y: Array, predicted: Array, weight: Floats) -> list[Any]:
     return [weight @ (y == predicted)]
 
 
-def _moments(y: Array, predicted: Array, weight: Floats) -> list[float]:
+def _moments(y: Array, predicted: Array, weight: Floats) -> list[Any]:
     return [weight @ (y - predicted) ** 2, mean := weight @ y, weight @ (y - mean) ** 2]
 
 
