@@ -194,7 +194,8 @@ def _guards(objective: DataLoss, plan: _Plan, rows: float) -> tuple[float, float
         # The multinomial is exactly flat along a shift of all classes.
         return _FLOOR_EXACT, 1e-9 * (objective.outputs > 1)
     sampled, frame = rows < objective.training.sweep.rows, objective.frame
-    floor = _FLOOR_SAMPLED if sampled else _FLOOR_SHARED
+    shared = len(plan.measured) < len(plan.owner)
+    floor = _FLOOR_SAMPLED if sampled else _FLOOR_SHARED if shared else _FLOOR_EXACT
     damping = min(plan.size / rows, 0.3) if rows < 20 * plan.size else 0.0
     if plan.size < len(frame.rows) or (sampled and len(frame.selection.addresses)):
         return max(floor, _FLOOR_DIAGONAL), max(damping, _SPARSE_DAMPING)

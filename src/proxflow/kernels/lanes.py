@@ -51,7 +51,8 @@ class _VectorModel(models.PrimitiveModel):
 
     def __init__(self, manager: Any, vector: Vector) -> None:
         piece = ir.VectorType(manager.lookup(vector.dtype).get_value_type(), LANES)
-        super().__init__(manager, vector, ir.ArrayType(piece, vector.width // LANES))
+        layout = ir.ArrayType(piece, vector.width // LANES)
+        super().__init__(manager, vector, layout)  # type: ignore[no-untyped-call]
 
 
 def _pieces(context: Any, builder: Any, value: Any, given: Any, vector: Vector) -> list[Any]:

@@ -8,7 +8,7 @@ import numpy as np
 from proxflow.arrays import Floats, Mask
 
 _STEPS_PAST_BEST = 4
-_RISE = 1e-3
+_RISE, _STEEP_RISE = 1e-3, 0.05
 _FLAT_STEPS = 6
 _SLIVER = 0.25
 _FLAT = 5e-4
@@ -56,15 +56,23 @@ def still_improving(curve: Curve, higher_is_better: bool) -> bool:
 def has_turned(losses: Floats, floor: float, awake: bool) -> bool:
     """Whether the validation loss (lambdas, folds) has clearly risen or gone flat.
 
-    A curve can be flat while columns in small units have yet to enter; then it is not `awake`.
+    Until the path is `awake`, columns in small units have yet to enter, and may change all. Then
+    only a steep rise from a clear gain counts.
     """
     curve = summarize(losses - floor).mean
     best = int(np.nanargmin(curve))
     if len(curve) - 1 - best >= _STEPS_PAST_BEST:
-        rise = summarize(losses[-1:] - losses[best])
-        if not rise.mean[0] <= max(2 * np.nan_to_num(rise.error[0]), _RISE * curve[best]):
+        margin = (_RISE if awake else _STEEP_RISE) * curve[best]
+        gained = awake or _is_above(losses[0], losses[best], margin)
+        if gained and _is_above(losses[-1], losses[best], margin):
             return True
     if len(curve) <= _FLAT_STEPS or not awake:
         return False
     gain = curve[:-_FLAT_STEPS].min() - curve[best]
     return bool(gain <= _FLAT * max(curve[best], 1e-3 * curve[0]))
+
+
+def _is_above(high: Floats, low: Floats, margin: float) -> bool:
+    """Fold by fold, by `margin` and by two standard errors."""
+    rise = summarize((high - low)[None])
+    return not rise.mean[0] <= max(2 * np.nan_to_num(rise.error[0]), margin)

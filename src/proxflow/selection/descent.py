@@ -46,6 +46,8 @@ class Effort:
     method: str = "auto"
     polishing: bool = False
     hopeless: float = -np.inf
+    head_start: int = 0
+    """Curvature is measured as finely as after so many slow passes."""
 
 
 @dataclass(frozen=True)
@@ -112,7 +114,9 @@ def spectral_norms(data: DataLoss, accuracy: float) -> Floats:
 
 def _solve(batch: Batch, effort: Effort) -> list[Fit]:
     problem, fits = batch.problem, batch.fits
-    objective = problem.objective(batch.frame, fits, batch.smoothing, effort.polishing)
+    objective = problem.objective(
+        batch.frame, fits, batch.smoothing, effort.polishing, effort.head_start
+    )
     penalty = batch.penalty()
     theta = penalty.box.clip(batch.theta()) if penalty.box else batch.theta()
     start, metric = _survey(batch, objective, theta)

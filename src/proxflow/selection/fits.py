@@ -1,9 +1,9 @@
 """Fitted models, stored sparse, and the cache that keeps one entry for each lambda."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypeVar
+from typing import Self, TypeVar
 
 import numpy as np
 
@@ -33,6 +33,10 @@ class Fit:
     unbounded: bool = False
     smoothing: float = 1.0
     """Where the rounding of a hinge has got to."""
+
+    def restarted(self) -> Self:
+        """The same point, as the start of another descent."""
+        return replace(self, history=self.history[:0], converged=False, unbounded=False)
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,8 @@ _WAVE_LANES = 48
 _WAVE_LAMBDAS = 8
 # Steps to a decade, and decades to the floor, of `lambdas: auto`.
 _SPARSE_GRID, _RIDGE_GRID = (10, 7), (5, 14)
+_FINER = 3
+"""Under `max_features`, so that the path does not skip the size that is asked for."""
 
 
 @dataclass(frozen=True)
@@ -78,8 +80,8 @@ class _Walk:
     def _fit(self, lambdas: Sequence[float]) -> list[Step]:
         tolerance, null = path_tolerance(self.problem), self.start
         origins = {step.penalty: step for step in map(self._neighbour, lambdas) if step}
-        fresh = {key: [_restarted(fit) for fit in step.fits] for key, step in origins.items()}
-        fresh[np.inf] = [_restarted(fit) for fit in null.fits]
+        fresh = {key: [fit.restarted() for fit in step.fits] for key, step in origins.items()}
+        fresh[np.inf] = [fit.restarted() for fit in null.fits]
         goals = {}
         for value in lambdas:
             nearest = min(fresh, key=lambda known: _distance(min(known, null.lambda_max), value))
@@ -113,7 +115,7 @@ class _Walk:
         missing = [step for step, known in zip(wave, stored, strict=True) if known is None]
         tolerance = path_tolerance(self.problem)
         goals = [
-            Goal(0.0, tolerance, _restarted(fit), fit, True)
+            Goal(0.0, tolerance, fit.restarted(), fit, True)
             for step in missing
             for fit in step.fits
         ]
@@ -147,10 +149,6 @@ class _Walk:
         return self.cache.put(name, record) if self.cache else record
 
 
-def _restarted(fit: Fit) -> Fit:
-    return replace(fit, history=fit.history[:0], converged=False, unbounded=False)
-
-
 def _marked(fit: Fit, null: Fit) -> Fit:
     """If unpenalized columns alone separate the classes, no lambda has an optimum."""
     return replace(fit, converged=False, unbounded=True) if null.unbounded else fit
@@ -173,6 +171,8 @@ def _lambdas(problem: Problem, lambda_max: float) -> list[float]:
             float(value) for value in lambda_max * np.geomspace(1, asked.min_ratio, asked.count)
         ]
     per_decade, decades = _SPARSE_GRID if problem.regularizer.l1_share else _RIDGE_GRID
+    if problem.model.max_features is not None:
+        per_decade *= _FINER
     return [lambda_max * 10 ** (-step / per_decade) for step in range(per_decade * decades + 1)]
 
 

@@ -1,7 +1,7 @@
 """One experiment's optimization problem: the data, the loss and the penalty."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self, TypeVar
 
@@ -39,15 +39,16 @@ _SINGLE_RANGE = 1e13
 class _Streamed:
     data: DataLoss
     whole_groups: bool
+    head_start: int
 
     def take(self, models: Ints) -> Self:
-        return type(self)(self.data.take(models), self.whole_groups)
+        return replace(self, data=self.data.take(models))
 
     def evaluate(self, theta: Floats) -> Point:
         return self.data.evaluate(theta)
 
     def metric(self, theta: Floats, spent: int = 0) -> Metric:
-        return measure_metric(self.data, theta, spent, self.whole_groups)
+        return measure_metric(self.data, theta, self.head_start + spent, self.whole_groups)
 
 
 class Problem:
@@ -112,11 +113,20 @@ class Problem:
         smoothing = np.ones(len(fits)) if smoothing is None else smoothing
         return DataLoss(self.training, frame, loss, outputs, fits, smoothing)
 
-    def objective(self, frame: Frame, fits: Ints, smoothing: Floats, from_rows: bool) -> Objective:
+    def objective(
+        self,
+        frame: Frame,
+        fits: Ints,
+        smoothing: Floats,
+        from_rows: bool = False,
+        head_start: int = 0,
+    ) -> Objective:
         """`from_rows` passes up the Gram matrices, whose rounding a last polish must not share."""
         if len(frame.rows) == len(self.all_rows) and not from_rows and self.gram is not None:
             return self.gram.take(fits)
-        return _Streamed(self.data_loss(frame, fits, smoothing), self.regularizer.grouped)
+        return _Streamed(
+            self.data_loss(frame, fits, smoothing), self.regularizer.grouped, head_start
+        )
 
     def batches(
         self, models: Sequence[T], rows: int, itemsize: int, arrays: int

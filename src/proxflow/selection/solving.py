@@ -49,35 +49,49 @@ def polish(problem: Problem, goal: Goal) -> Fit:
     narrow = len(goal.state.rows) < _NEWTON_FEATURES and problem.outputs == 1
     to_digits = narrow and (problem.is_small or not goal.penalty)
     tolerance = min(goal.tolerance, _DIGITS_TOLERANCE if to_digits else _POLISH_TOLERANCE)
-    fresh = replace(goal.state, history=goal.state.history[:0])
     effort = Effort(np.float64, problem.solver.max_passes, polishing=True)
-    return fit_goals(problem, [replace(goal, tolerance=tolerance, state=fresh)], effort)[0]
+    return fit_goals(
+        problem, [replace(goal, tolerance=tolerance, state=goal.state.restarted())], effort
+    )[0]
 
 
 def _fit_or_diverge(problem: Problem, goals: Sequence[Goal], effort: Effort) -> list[Fit]:
     """With no optimum the gradient vanishes all the same, but the margins never settle.
 
-    So converged fits are pushed a thousand times further, and watched.
+    So fits stop at a moderate tolerance, are pushed a thousand times further, and are watched.
     """
     candidates = len(candidate_rows(problem, goals))
-    if problem.task.classes and candidates > 1:
+    if candidates == 1:
+        return fit_goals(problem, goals, effort)
+    if problem.task.classes and problem.regularizer.bounds is None:
         # No row can be on the wrong side at so small a loss.
         effort = replace(effort, hopeless=0.01 * problem.training.lightest_row)
-    if candidates <= _NEWTON_FEATURES and effort.method == "auto":
-        goals = [replace(goal, tolerance=min(goal.tolerance, _POLISH_TOLERANCE)) for goal in goals]
-    fits = fit_goals(problem, goals, effort)
+    newton = candidates <= _NEWTON_FEATURES and effort.method == "auto"
+    first = [_POLISH_TOLERANCE if newton else max(g.tolerance, _POLISH_TOLERANCE) for g in goals]
+    watched = [replace(goal, tolerance=value) for goal, value in zip(goals, first, strict=True)]
+    fits = _flag_unbounded(problem, watched, fit_goals(problem, watched, effort), effort)
+    short = [at for at, fit in enumerate(fits) if fit.converged and goals[at].tolerance < first[at]]
+    if short:
+        finished = fit_goals(problem, [goals[at].at(fits[at]) for at in short], effort)
+        for at, fit in zip(short, finished, strict=True):
+            fits[at] = fit
+    return fits
+
+
+def _flag_unbounded(
+    problem: Problem, goals: Sequence[Goal], fits: list[Fit], effort: Effort
+) -> list[Fit]:
     settled = [at for at, fit in enumerate(fits) if fit.converged and len(fit.rows)]
     if not settled:
         return fits
     further = [
         replace(
-            goals[at],
-            tolerance=goals[at].tolerance * _PROBE_TOLERANCE,
-            state=replace(fits[at], history=fits[at].history[:0]),
+            goals[at], tolerance=goals[at].tolerance * _PROBE_TOLERANCE, state=fits[at].restarted()
         )
         for at in settled
     ]
-    probes = fit_goals(problem, further, replace(effort, max_passes=_PROBE_PASSES, method="auto"))
+    probing = replace(effort, max_passes=_PROBE_PASSES, method="auto", head_start=_PROBE_PASSES)
+    probes = fit_goals(problem, further, probing)
     for at, probe, moved in zip(settled, probes, _moves(problem, further, probes), strict=True):
         if moved > 1 or probe.unbounded:
             fits[at] = replace(fits[at], converged=False, unbounded=True)

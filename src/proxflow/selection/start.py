@@ -78,9 +78,7 @@ def _entry_lambdas(problem: Problem, fits: tuple[Fit, ...]) -> Floats:
     ):
         batch = Batch(problem, frame, goals, np.float64)
         theta, penalty = batch.theta(), batch.penalty()
-        gradient = (
-            problem.objective(frame, batch.fits, batch.smoothing, False).evaluate(theta).gradient
-        )
+        gradient = problem.objective(frame, batch.fits, batch.smoothing).evaluate(theta).gradient
         pressure = penalty.pressure(penalty.box.block(gradient, theta) if penalty.box else gradient)
         entries.append(
             np.where(penalized, pressure, 0).reshape(len(theta), len(goals), -1).max(axis=2)

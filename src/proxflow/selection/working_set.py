@@ -82,7 +82,7 @@ def check_outside(
     for some in problem.batches(goals, len(candidates), np.dtype(dtype).itemsize, _CHECK_ARRAYS):
         batch = Batch(problem, frame, some, dtype)
         theta, penalty = batch.theta(), batch.penalty()
-        point = problem.objective(frame, batch.fits, batch.smoothing, False).evaluate(theta)
+        point = problem.objective(frame, batch.fits, batch.smoothing).evaluate(theta)
         gradient = penalty.box.block(point.gradient, theta) if penalty.box else point.gradient
         pressed = penalty.pressure(gradient)
         most = pressed.max(axis=1)
