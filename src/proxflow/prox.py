@@ -253,7 +253,7 @@ class LogBarrier:
     def prox(self, x: Floats, step: float = 1.0) -> Floats:
         # The formula would cancel to 0 for a very negative x. Its two roots multiply to -push.
         push = step * self.strength
-        larger = (np.abs(x) + np.hypot(x, 2 * np.sqrt(push))) / 2
+        larger: Floats = (np.abs(x) + np.hypot(x, 2 * np.sqrt(push))) / 2
         return np.where(np.asarray(x) >= 0, larger, push / larger)
 
 
