@@ -30,8 +30,9 @@ def anonymous_bytes(process: psutil.Process) -> int:
 
 
 def evict(folder: Path) -> None:
-    for file in folder.rglob("c.0"):
-        with suppress(OSError), file.open("rb") as opened:
+    """`os.walk` passes over folders that the run renames meanwhile; `rglob` would raise."""
+    for parent in (parent for parent, _, files in os.walk(folder) if "c.0" in files):
+        with suppress(OSError), Path(parent, "c.0").open("rb") as opened:
             os.fdatasync(opened.fileno())
             os.posix_fadvise(opened.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 

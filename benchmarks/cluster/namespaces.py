@@ -60,6 +60,7 @@ def cluster(log: Path) -> Iterator[dict[str, subprocess.Popen]]:
             role = ["distributed.cli.dask_scheduler"]
             if host in WORKERS:
                 role = ["distributed.cli.dask_worker", SCHEDULER, "--nthreads", "1", "--no-nanny"]
+            ip(f"link set {host} master switch")  # An earlier run may have cut it off.
             private = ["--host", address, "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
             command = ["ip", "netns", "exec", host, sys.executable, "-m", *role, *private]
             processes[host] = stack.enter_context(started(command, log))
