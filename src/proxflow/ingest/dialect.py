@@ -197,11 +197,9 @@ def _find_table(
 def _is_data(row: Record, names: tuple[str, ...], expected: Expected) -> bool:
     """Without this, a header of other names would be scored as a row."""
     schema = expected.schema
-    if (
-        schema is None
-        or expected.data.columns
-        or schema.target in map(unnamed, range(len(names) + 1))
-    ):
+    if schema is None or expected.data.columns:
+        return True
+    if schema.target in {unnamed(index) for index in range(len(schema.columns))}:
         return True
     numeric = set(schema.numeric)
     cells = [cell.strip() for name, cell in zip(names, row.cells, strict=False) if name in numeric]
