@@ -48,7 +48,7 @@ class _Plan:
 
 def measure_metric(objective: DataLoss, theta: Floats, spent: int, whole_only: bool) -> Metric:
     """The more passes are `spent`, the more it is worth. `whole_only` forbids a partial block."""
-    size, outputs = _block_size(objective, whole_only), objective.outputs
+    size, outputs = _block_size(objective, spent, whole_only), objective.outputs
     constant = isinstance(objective.loss, Squared)
     if size < len(theta) and not whole_only and is_wide(objective):
         return factored_metric(objective, theta)
@@ -113,14 +113,15 @@ def as_correlation(gram: Floats, least: Floats, damping: float) -> tuple[Floats,
     return gram, diagonal
 
 
-def _block_size(objective: DataLoss, whole_only: bool) -> int:
+def _block_size(objective: DataLoss, spent: int, whole_only: bool) -> int:
     rows = len(objective.frame.rows)
     budget = objective.training.sweep.executor.budget
     room = min(budget.task_bytes, budget.driver_bytes) / (64 * objective.outputs)
     most = int(min(_LARGEST_BLOCK, room**0.5))
     worthwhile = int((objective.lane_nanoseconds / (2 * _STEP_NANOSECONDS)) ** 0.5)
     all_dense = not len(objective.frame.selection.addresses)
-    if rows <= min(max(_ALWAYS_DENSE, worthwhile, 3 * worthwhile * all_dense), most):
+    patience = (1 + max(spent / _LIFETIME - 2, 0)) ** 0.5
+    if rows <= min(max(_ALWAYS_DENSE, worthwhile * (3 if all_dense else 1)) * patience, most):
         return rows
     size = min(worthwhile, most)
     covers_dense = size > max(len(objective.frame.selection.dense), _SMALLEST_BLOCK)

@@ -92,15 +92,16 @@ def derive_softmax(
         for model in range(models):
             first = model * classes
             own = row[first : first + classes]
-            total = 0.0
+            # The other classes are summed apart, or a confident row's 1 - p would be all rounding.
+            true, own[label], others = own[label], 0, 0.0
             for k in range(classes):
-                total += own[k]
-            sums[stratum[i], first] += weight[i] * (np.log(total) - true_margin[model])
+                others += own[k]
+            excess = others if true_margin[model] == 0 else others + true - 1
+            sums[stratum[i], first] += weight[i] * (np.log1p(excess) - true_margin[model])
             share = margins.dtype.type(weight[i] * table[stratum[i], first])
-            inverse = margins.dtype.type(1 / total)
+            inverse = margins.dtype.type(1 / (others + true))
             for k in range(classes):
                 p = own[k] * inverse
                 own[k] = share * (p * (one - p) if second else p)
-            if not second:
-                own[label] -= share
+            own[label] = share * others * inverse * (true * inverse if second else -one)
         row[models * classes :] = 0

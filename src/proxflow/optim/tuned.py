@@ -20,7 +20,7 @@ _FAST_PROGRESS = 0.1
 """Where a plain step cuts the decrement to this share, momentum would only overshoot."""
 _NEGLIGIBLE = 0.02
 """Of the tolerance."""
-_LIPSCHITZ_RANGE = (0.05, 1e12)
+_LIPSCHITZ_RANGE = (0.05, 1e25)
 _LOST_IN_ROUNDING = 1e4
 """Above this estimate, a step may be too short to show how far from optimal a point is."""
 
@@ -70,7 +70,8 @@ class TunedFista:
         total = result.loss + self.penalty.value(result.theta)
         rejected = ~(total <= self.total + self.point.noise)
         observed = self.metric.observed_lipschitz(self.point, result)
-        least = np.where(rejected, np.where(self._momentum > 0, 1.0, 2.0), _RELAXATION)
+        retreat = np.where(self._momentum > 0, 1.0, np.where(self._rejected, 8.0, 2.0))
+        least = np.where(rejected, retreat, _RELAXATION)
         # A wild step sees curvature far from here, so one pass may only raise the estimate so much.
         estimate = np.clip(observed, least * self._lipschitz, 30 * self._lipschitz)
         self._lipschitz = np.clip(estimate, *_LIPSCHITZ_RANGE)
