@@ -87,7 +87,7 @@ def reporting(url: str) -> Iterator[None]:
     except ImportError as error:
         raise ProxflowError(
             f"{redact(url)} needs a package that is not installed: {error}\n"
-            "For S3, run: pip install 'proxflow[s3]'"
+            "Run pip install 'proxflow[s3]' for S3, or 'proxflow[http]' for web addresses."
         ) from None
     except Exception as error:
         # Each storage library has exceptions of its own.
