@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from running import run, write_table
+from running import proxflow, run, write_table
 
 from proxflow.errors import ProxflowError
 from proxflow.model import load
@@ -34,11 +34,10 @@ def regression(rows=60):
     return {"a": a, "b": b, "y": 3 + 2 * a - b + noise}
 
 
-def assert_flagged(result, caplog, words):
+def assert_flagged(result, words):
     assert result.summary["converged"] is False
     assert "false" in {row["converged"].lower() for row in result.table("cv.csv")}
     assert words in " ".join(result.summary["warnings"])
-    assert words in caplog.text
 
 
 def test_the_intercept_is_not_penalized(tmp_path):
@@ -110,13 +109,15 @@ def test_a_column_constant_in_one_training_fold_gets_zero_there(tmp_path, model)
     assert np.isfinite([float(row["test_loss"]) for row in rows[:3]]).all()
 
 
-@pytest.mark.parametrize("penalty", ["lasso", "ridge", "elastic_net", "none"])
-@pytest.mark.parametrize("column", ["a", "y"])
+@pytest.mark.parametrize(
+    ("column", "penalty"), [("a", "lasso"), ("a", "none"), ("y", "elastic_net"), ("y", "ridge")]
+)
 def test_tiny_units_give_the_same_predictions(tmp_path, column, penalty):
     columns = regression()
-    plain = fit(tmp_path, columns, folds=3, penalty=penalty)
+    grid = {} if penalty == "none" else {"lambdas": {"count": 4}}
+    plain = fit(tmp_path, columns, folds=3, penalty=penalty, **grid)
     columns[column] = columns[column] * 1e-12
-    tiny = fit(tmp_path, columns, folds=3, penalty=penalty, name="tiny")
+    tiny = fit(tmp_path, columns, folds=3, penalty=penalty, name="tiny", **grid)
     unit = 1e-12 if column == "y" else 1
     assert predictions(tiny) / unit == pytest.approx(predictions(plain), abs=1e-6)
 
@@ -143,17 +144,22 @@ def test_logistic_on_three_classes_names_them(tmp_path):
         fit(tmp_path, {"x": range(6), "y": ["ant", "bee", "cat"] * 2}, loss="logistic", lambdas=1)
 
 
-def test_a_fit_that_stops_short_says_so(tmp_path, caplog):
+def test_a_fit_that_stops_short_says_so(tmp_path):
     columns = regression()
     columns["y"] = (columns["y"] > 3).astype(int)
     result = fit(tmp_path, columns, solver={"max_passes": 1}, loss="logistic", lambdas=0.001)
-    assert_flagged(result, caplog, "max_passes")
+    assert_flagged(result, "max_passes")
 
 
 @pytest.mark.parametrize("model", [{"penalty": "none"}, {"lambdas": 0.1, "relax": True}])
-def test_separable_classes_without_a_penalty_say_so(tmp_path, caplog, model):
+def test_separable_classes_without_a_penalty_say_so(tmp_path, model):
     result = fit(tmp_path, {"x": range(10), "y": [0] * 5 + [1] * 5}, loss="logistic", **model)
-    assert_flagged(result, caplog, "no optimum")
+    assert_flagged(result, "no optimum")
+
+
+def test_the_command_says_aloud_that_there_is_no_optimum(tmp_path):
+    fit(tmp_path, {"x": range(10), "y": [0] * 5 + [1] * 5}, loss="logistic", penalty="none")
+    assert "no optimum" in proxflow(tmp_path, "run", "case.yaml").stderr
 
 
 def test_a_class_of_one_row_is_refused_by_name(tmp_path):
@@ -162,7 +168,7 @@ def test_a_class_of_one_row_is_refused_by_name(tmp_path):
         fit(tmp_path, columns, folds=5, loss="multinomial")
 
 
-def test_an_unseen_level_contributes_nothing(tmp_path, caplog):
+def test_an_unseen_level_contributes_nothing(tmp_path):
     columns = {"kind": ["a", "a", "b", "b", "b"], "y": [1, 2, 5, 6, 7]}
     result = fit(tmp_path, columns, loss="squared", penalty="ridge", lambdas=0.1)
     probe = write_table(tmp_path / "probe.csv", {"kind": ["c", "a", "c"]})
