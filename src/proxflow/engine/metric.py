@@ -14,6 +14,7 @@ from proxflow.data.machine import this_machine
 from proxflow.engine.objective import DataLoss
 from proxflow.engine.passes import Curvatures
 from proxflow.engine.wide import factored_metric, is_wide
+from proxflow.kernels.hessians import centre_diagonal
 from proxflow.optim.batch import lanes_of, take_models
 from proxflow.optim.curvature import DenseBlock, Metric
 from proxflow.optim.losses import Squared
@@ -23,7 +24,8 @@ _LARGEST_BLOCK = 2048
 _SMALLEST_BLOCK = 64
 _LEAST_PASS = 5e6
 _LIFETIME = 6
-_SHARE_OF_A_PASS = 0.15
+_SHARE_OF_A_PASS, _OVERDRAFT = 0.15, 25
+"""What a partial block may cost, and how many times that if it needs the rows."""
 _SPARSE_DAMPING = 0.02
 _ROWS_PER_FEATURE, _ROWS_PER_BUSY_FEATURE = 100, 30
 _STEP_NANOSECONDS = 1.5
@@ -63,8 +65,18 @@ def measure_metric(objective: DataLoss, theta: Floats, spent: int, whole_only: b
     own = [np.flatnonzero(objective.fits == fit) for fit in fits]
     measured = np.array([models[2 * len(models) // 3] for models in own])
     few = objective.take(measured)
-    share = _SHARE_OF_A_PASS * objective.lane_nanoseconds * 48 / _hessian_nanoseconds(few, size)
-    share = min(max(share, _ROWS_PER_BUSY_FEATURE * size / objective.training.sweep.rows), 1)
+    budget = _SHARE_OF_A_PASS * objective.lane_nanoseconds * max(48, len(fits) * outputs)
+    while True:
+        least = min(_ROWS_PER_BUSY_FEATURE * size / objective.training.sweep.rows, 1)
+        share = min(budget / _hessian_nanoseconds(few, size), 1)
+        if share * _OVERDRAFT >= least or not size:
+            break
+        size = (
+            size * 3 // 4
+            if size * 3 // 4 > max(len(few.frame.selection.dense), _SMALLEST_BLOCK)
+            else 0
+        )
+    share = max(share, least)
     plan = _Plan(size, np.array([len(fits) - 1]), np.zeros(len(fits), np.int64), False, share)
     metric = _measure(few, take_models(theta, measured, outputs), plan)
     return replace(metric.take(owner, outputs), lifetime=np.inf if constant else _LIFETIME)
@@ -93,7 +105,11 @@ def _measure(objective: DataLoss, theta: Floats, plan: _Plan) -> Metric:
 
     diagonal, block = np.empty_like(theta), None
     if size < len(theta):
-        diagonal = _centred_diagonal(objective, sums.diagonal, bend.astype(theta.dtype))
+        frame = objective.frame
+        least = _FLOOR_DIAGONAL * frame.variance
+        centre_diagonal(
+            sums.first, sums.second, bend, frame.mean, least, objective.fit_of_lane, diagonal
+        )
     if size:
         rows = read / stride
         diagonal[:size], block = _block(
@@ -213,18 +229,9 @@ def _join_classes(pairs: Floats, classes: int) -> Floats:
     return whole.swapaxes(2, 3).reshape(models, 1, classes * size, classes * size)
 
 
-def _centred_diagonal(objective: DataLoss, sums: Floats, bend: Floats) -> Floats:
-    frame, lanes = objective.frame, objective.fit_of_lane
-    first, second = sums[:, :, : len(lanes)]
-    mean, variance = (
-        matrix.astype(bend.dtype).take(lanes, axis=1) for matrix in (frame.mean, frame.variance)
-    )
-    centred = second - mean * (2 * first - mean * bend)
-    return np.asarray(np.maximum(centred, _FLOOR_DIAGONAL * bend * variance))
-
-
 def _in_scaled_units(objective: DataLoss, sums: Floats, bend: Floats) -> Floats:
     """Rows that a fit cannot learn have no gradient, and any positive number will do for them."""
     total, lanes = objective.training.total, objective.fit_of_lane
-    diagonal = sums * (objective.frame.multiplier**2 / total).astype(sums.dtype).take(lanes, axis=1)
-    return np.where(diagonal > 0, diagonal, (bend / total[lanes]).astype(sums.dtype))
+    sums *= (objective.frame.multiplier**2 / total).astype(sums.dtype).take(lanes, axis=1)
+    np.copyto(sums, (bend / total[lanes]).astype(sums.dtype), where=sums <= 0)
+    return sums

@@ -115,14 +115,19 @@ class CurvatureSums:
 
     total: Floats
     """(lanes,) the sum of h."""
-    diagonal: Floats
-    """(2, rows, lanes): X' h and (X * X)' h."""
+    first: Floats
+    """(rows, lanes) X' h"""
+    second: Floats
+    """(rows, lanes) (X * X)' h"""
     halves: Floats
     """(matrices, size, size) of X' diag(h) X."""
 
     def __add__(self, other: Self) -> Self:
         return type(self)(
-            self.total + other.total, self.diagonal + other.diagonal, self.halves + other.halves
+            self.total + other.total,
+            self.first + other.first,
+            self.second + other.second,
+            self.halves + other.halves,
         )
 
 
@@ -161,7 +166,7 @@ class Curvatures:
                 weights: Floats = np.array(bend[:: self.stride].T[self.lanes], np.float64)
                 weights = weights if shares is None else self._between_classes(weights, shares)
                 add_half_grams(block.head(self.size, self.stride), weights, fits, halves)
-        return CurvatureSums(total, np.stack([first.total(), second.total()]), halves)
+        return CurvatureSums(total, first.total(), second.total(), halves)
 
     def _shares(self, margins: Floats) -> Floats:
         """(models, k, l, rows): p_l / (1 - p_k), and 1 for l = k."""

@@ -33,6 +33,25 @@ def add_cross_products(
 
 
 @kernel
+def centre_diagonal(
+    first: Floats,
+    second: Floats,
+    bend: Floats,
+    mean: Floats,
+    least: Floats,
+    fit_of_lane: Ints,
+    out: Floats,
+) -> None:
+    """sum h (x - mean)^2, at least `least` * sum h, from the sums of h x, h x^2 and h."""
+    for j in range(len(out)):
+        for lane in range(len(fit_of_lane)):
+            fit = np.uint32(fit_of_lane[lane])
+            m = mean[j, fit]
+            centred = second[j, lane] - m * (2 * first[j, lane] - m * bend[lane])
+            out[j, lane] = max(centred, least[j, fit] * bend[lane])
+
+
+@kernel
 def centre_halves(halves: Floats, mean: Floats, scale: Floats) -> None:
     """In place, from halves over stored rows x to whole matrices over scale * (x - mean).
 

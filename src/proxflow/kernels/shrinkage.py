@@ -16,16 +16,14 @@ def soft_threshold(value: float, threshold: float) -> float:
 
 @kernel
 def elastic_prox(
-    target: Floats, curvature: Floats, factors: Floats, l1: Floats, l2: Floats
-) -> Floats:
-    out = np.empty_like(target)
+    target: Floats, curvature: Floats, factors: Floats, l1: Floats, l2: Floats, out: Floats
+) -> None:
     for j in range(len(target)):
         factor = factors[j]
         for lane in range(len(l1)):
             give = factor / curvature[j, lane]
             shrunk = soft_threshold(target[j, lane], give * l1[lane])
             out[j, lane] = shrunk / (out.dtype.type(1) + give * l2[lane])
-    return out
 
 
 @kernel
@@ -42,9 +40,8 @@ def elastic_value(theta: Floats, factors: Floats, l1: Floats, l2: Floats) -> Flo
 
 @kernel
 def elastic_residual(
-    theta: Floats, gradient: Floats, factors: Floats, l1: Floats, l2: Floats
-) -> Floats:
-    out = np.empty_like(theta)
+    theta: Floats, gradient: Floats, factors: Floats, l1: Floats, l2: Floats, out: Floats
+) -> None:
     for j in range(len(theta)):
         factor = factors[j]
         for lane in range(len(l1)):
@@ -52,7 +49,6 @@ def elastic_residual(
             smooth = gradient[j, lane] + factor * l2[lane] * x
             at_zero = soft_threshold(smooth, threshold)
             out[j, lane] = smooth + np.copysign(threshold, x) if x != 0 else at_zero
-    return out
 
 
 @kernel

@@ -1,4 +1,7 @@
-"""The solver's arithmetic on (coefficients, lanes) matrices, fused to read each of them once."""
+"""The solver's arithmetic on (coefficients, lanes) matrices, fused to read each of them once.
+
+Results go into arrays that NumPy made: it asks for huge pages, which numba's allocator does not.
+"""
 
 import numpy as np
 
@@ -8,16 +11,19 @@ from proxflow.kernels.jit import kernel
 
 @kernel
 def gradient_step(
-    theta: Floats, gradient: Floats, diagonal: Floats, lipschitz: Floats
-) -> tuple[Floats, Floats]:
-    """theta - gradient / curvature, and that curvature: diagonal * lipschitz."""
-    target, curvature = np.empty_like(theta), np.empty_like(theta)
+    theta: Floats,
+    gradient: Floats,
+    diagonal: Floats,
+    lipschitz: Floats,
+    curvature: Floats,
+    target: Floats,
+) -> None:
+    """curvature = diagonal * lipschitz, and target = theta - gradient / curvature."""
     for j in range(len(theta)):
         for lane in range(len(lipschitz)):
             bend = diagonal[j, lane] * lipschitz[lane]
             curvature[j, lane] = bend
             target[j, lane] = theta[j, lane] - gradient[j, lane] / bend
-    return target, curvature
 
 
 @kernel
@@ -34,14 +40,12 @@ def step_products(
 
 
 @kernel
-def extrapolate(stepped: Floats, last_stepped: Floats, momentum: Floats) -> Floats:
+def extrapolate(stepped: Floats, last_stepped: Floats, momentum: Floats, ahead: Floats) -> None:
     """FISTA's next point, except that zeros stay zeros, so that any point can be the answer."""
-    ahead = np.empty_like(stepped)
     for j in range(len(stepped)):
         for lane in range(len(momentum)):
             x = stepped[j, lane]
             ahead[j, lane] = x + momentum[lane] * (x - last_stepped[j, lane]) if x != 0 else x
-    return ahead
 
 
 @kernel

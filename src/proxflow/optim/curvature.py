@@ -168,7 +168,8 @@ class Metric:
     def step(self, point: Point, pace: Pace, penalty: Penalty) -> Floats:
         """argmin_x gradient.(x - theta) + lipschitz |x - theta|^2 / 2 + penalty(x)"""
         by_lane = np.repeat(pace.lipschitz, point.outputs).astype(point.theta.dtype)
-        target, curvature = gradient_step(point.theta, point.gradient, self.diagonal, by_lane)
+        curvature, target = np.empty_like(point.theta), np.empty_like(point.theta)
+        gradient_step(point.theta, point.gradient, self.diagonal, by_lane, curvature, target)
         stepped = penalty.prox(target, curvature)
         if self.block:
             stepped[: self.block.size] = self.block.step(point, curvature, pace, penalty)

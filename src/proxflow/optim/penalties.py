@@ -92,11 +92,13 @@ class ElasticNet:
         return sum_by_model(by_lane, self.outputs)
 
     def prox(self, target: Floats, curvature: Floats) -> Floats:
-        shrunk = shrinkage.elastic_prox(target, curvature, self.factors, self.l1, self.l2)
+        shrunk = np.empty_like(target)
+        shrinkage.elastic_prox(target, curvature, self.factors, self.l1, self.l2, shrunk)
         return self.box.clip(shrunk) if self.box else shrunk
 
     def residual(self, theta: Floats, gradient: Floats) -> Floats:
-        free = shrinkage.elastic_residual(theta, gradient, self.factors, self.l1, self.l2)
+        free = np.empty_like(theta)
+        shrinkage.elastic_residual(theta, gradient, self.factors, self.l1, self.l2, free)
         return self.box.block(free, theta) if self.box else free
 
     def pressure(self, gradient: Floats) -> Floats:

@@ -57,7 +57,8 @@ class TunedFista:
         restart = uphill | self._rejected | (decrement < _FAST_PROGRESS * self._decrement)
         self._t, self._momentum = next_momentum(np.where(restart, 1.0, self._t))
         momentum = np.repeat(self._momentum, outputs).astype(stepped.dtype)
-        ahead = extrapolate(stepped, self._stepped, momentum)
+        ahead = np.empty_like(stepped)
+        extrapolate(stepped, self._stepped, momentum, ahead)
         self._stepped, self._decrement = stepped, decrement
         gap = (
             None if self.metric.is_exact else self.penalty.worst_gap(residual, self.metric.diagonal)

@@ -95,7 +95,12 @@ def _ridge_scales(problem: Problem, null: Fit) -> tuple[float, Floats]:
     bend = _null_curvature(problem)
     if problem.model.penalty == "elastic_net" and problem.task.loss == "squared":
         bend *= problem.training.deviation[-1]
-    largest = bend * spectral_norms(problem.data_loss(frame, fits), 0.05)[0]
+    if problem.gram is not None:
+        largest = (
+            bend * np.linalg.eigvalsh(problem.gram.hessian[-1] * np.outer(reachable, reachable))[-1]
+        )
+    else:
+        largest = bend * spectral_norms(problem.data_loss(frame, fits), 0.05)[0]
     # Two digits, so that the grid does not depend on how the iteration was rounded.
     return float(f"{_RIDGE_NULL * largest:.1e}"), bend * (frame.multiplier**2 * frame.variance)[
         :, -1
