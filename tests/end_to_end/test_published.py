@@ -45,7 +45,7 @@ def test_prostate_lasso(tmp_path, prostate):
 
 
 def test_prostate_best_subset_of_two(tmp_path, prostate):
-    model = {"max_features": 2, "relax": True, "lambdas": {"count": 20, "min_ratio": 0.2}}
+    model = {"max_features": 2, "relax": True}
     result = run(tmp_path, {"data": prostate, "model": model})
     published = {"intercept": 2.477, "lcavol": 0.740, "lweight": 0.316}
     assert terms(result) == pytest.approx(published, abs=5e-4)
