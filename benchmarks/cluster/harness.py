@@ -29,9 +29,15 @@ signal.signal(signal.SIGTERM, signal.default_int_handler)
 
 
 def workload(name: str, scale: float, folder: Path) -> Settings:
-    """Write the data, and give a config for it that works from any folder."""
-    generator = ROOT / "benchmarks" / "workloads.py"
-    subprocess.run([sys.executable, generator, name, folder, "--scale", str(scale)], check=True)
+    """Write the data, and give a config for it that works from any folder.
+
+    Where BENCH_WORKLOADS names a folder, the data is kept there for the next run instead.
+    """
+    if kept := os.environ.get("BENCH_WORKLOADS"):
+        folder = Path(kept).absolute() / f"{name}-{scale:g}"
+    if not (folder / "config.yaml").exists():
+        generator = ROOT / "benchmarks" / "workloads.py"
+        subprocess.run([sys.executable, generator, name, folder, "--scale", str(scale)], check=True)
     settings = yaml.safe_load((folder / "config.yaml").read_text())
     settings["data"]["path"] = str(folder / settings["data"]["path"])
     return settings
