@@ -18,7 +18,7 @@ def route(request, monkeypatch):
     if request.param == "large":
         monkeypatch.setattr(Problem, "is_small", False)
         monkeypatch.setattr(problem, "gram_pays", lambda training: False)
-        monkeypatch.setattr(metric, "_block_size", lambda *_: 0)
+        monkeypatch.setattr(metric, "block_size", lambda *_: 0)
         monkeypatch.setattr(working_set, "_TOO_FEW_TO_SIFT", 2)
     return request.param
 

@@ -35,6 +35,10 @@ class Frame:
     counts: Ints
     """(rows,) stored values in each."""
 
+    @property
+    def has_sparse(self) -> bool:
+        return len(self.selection.addresses) > 0
+
     def weights(self, theta: Floats, fit_of_lane: Ints, dtype: Any = None) -> Floats:
         """What multiplies the blocks of `selection`, padded for the kernels."""
         out = lane_array(len(theta), theta.shape[1], dtype or theta.dtype)

@@ -7,7 +7,6 @@ from typing import Self
 import numpy as np
 
 from proxflow.arrays import Floats, Ints
-from proxflow.data.machine import this_machine
 from proxflow.engine.blocks import BlockReader, Response, Selection, Span
 from proxflow.engine.frame import make_frame
 from proxflow.engine.metric import as_correlation
@@ -102,8 +101,7 @@ def measure_gram(training: Training) -> GramLoss:
     correlation, diagonal = as_correlation(
         hessian.copy(), np.where(expected > 0, 1e-12 * expected, 1), 0
     )
-    threads = min(sweep.executor.budget.slots, this_machine().cores)
-    block = DenseBlock(frame.selection.size, correlation[:, None], fits, 1e-8, threads)
+    block = DenseBlock(frame.selection.size, correlation[:, None], fits, 1e-8, sweep.driver_threads)
     return GramLoss(
         hessian, linear, training.spread / 2, Metric(diagonal.T.copy(), block, is_exact=True), fits
     )

@@ -1,121 +1,75 @@
-"""Measure the curvature of the loss, spending about as much on it as on a pass or two.
-
-Small problems get each model's exact Hessian, so FISTA's step is Newton's. Larger ones share a
-few Hessians, from a sample of rows, over the most frequent features; the other features get
-their own diagonal entry.
-"""
-
-from dataclasses import dataclass, replace
+"""Measure the curvature of the loss, as the metric in which FISTA steps."""
 
 import numpy as np
 
-from proxflow.arrays import Floats, Ints
-from proxflow.data.machine import this_machine
+from proxflow.arrays import Floats
+from proxflow.engine.metric_plan import (
+    Plan,
+    block_size,
+    hessian_nanoseconds,
+    plan_partial,
+    plan_whole,
+)
 from proxflow.engine.objective import DataLoss
-from proxflow.engine.passes import Curvatures
+from proxflow.engine.passes import Curvatures, CurvatureSums
 from proxflow.engine.wide import factored_metric, is_wide
 from proxflow.kernels.hessians import centre_diagonal
 from proxflow.optim.batch import lanes_of, take_models
 from proxflow.optim.curvature import DenseBlock, Metric
-from proxflow.optim.losses import Squared
-
-_ALWAYS_DENSE = 400
-_LARGEST_BLOCK = 2048
-_SMALLEST_BLOCK = 64
-_LEAST_PASS = 5e6
-_LIFETIME = 6
-_SHARE_OF_A_PASS, _OVERDRAFT = 0.15, 25
-"""What a partial block may cost, and how many times that if it needs the rows."""
-_SPARSE_DAMPING = 0.02
-_ROWS_PER_FEATURE, _ROWS_PER_BUSY_FEATURE = 100, 30
-_STEP_NANOSECONDS = 1.5
-"""For each lane and entry of a dense block."""
 
 # Curvature may not fall below these shares of the average, lest a step be wild.
 _FLOOR_EXACT, _FLOOR_SHARED, _FLOOR_DIAGONAL, _FLOOR_SAMPLED = 1e-12, 1e-3, 0.05, 0.2
-
-
-@dataclass(frozen=True)
-class _Plan:
-    """Hessians over the first `size` rows for the `measured` models, from a `share` of the data."""
-
-    size: int
-    measured: Ints
-    owner: Ints
-    exact: bool
-    share: float
-    passes: float = 0.0
-    """What it costs."""
+_SPARSE_DAMPING = 0.02
 
 
 def measure_metric(objective: DataLoss, theta: Floats, spent: int, whole_only: bool) -> Metric:
     """The more passes are `spent`, the more it is worth. `whole_only` forbids a partial block."""
-    size, outputs = _block_size(objective, spent, whole_only), objective.outputs
-    constant = isinstance(objective.loss, Squared)
-    if size < len(theta) and not whole_only and is_wide(objective):
-        return factored_metric(objective, theta)
+    size, outputs = block_size(objective, spent, whole_only), objective.outputs
     if size == len(theta):
-        plan = _plan(objective, size, spent)
-        lifetime = (np.inf if constant else 1) if plan.exact else 2 + 2 * plan.passes
-        is_exact = plan.exact or not len(objective.frame.selection.addresses)
-        return replace(_measure(objective, theta, plan), lifetime=lifetime, is_exact=is_exact)
+        return _measure(objective, theta, plan_whole(objective, spent))
+    if not whole_only and is_wide(objective):
+        return factored_metric(objective, theta)
 
     # Curvature differs more between folds than between the lambdas of a wave.
     fits, owner = np.unique(objective.fits, return_inverse=True)
-    own = [np.flatnonzero(objective.fits == fit) for fit in fits]
-    measured = np.array([models[2 * len(models) // 3] for models in own])
+    by_fit = [np.flatnonzero(objective.fits == fit) for fit in fits]
+    measured = np.array([models[2 * len(models) // 3] for models in by_fit])
     few = objective.take(measured)
-    budget = _SHARE_OF_A_PASS * objective.lane_nanoseconds * max(48, len(fits) * outputs)
-    while True:
-        least = min(_ROWS_PER_BUSY_FEATURE * size / objective.training.sweep.rows, 1)
-        share = min(budget / _hessian_nanoseconds(few, size), 1)
-        if share * _OVERDRAFT >= least or not size:
-            break
-        size = (
-            size * 3 // 4
-            if size * 3 // 4 > max(len(few.frame.selection.dense), _SMALLEST_BLOCK)
-            else 0
-        )
-    share = max(share, least)
-    plan = _Plan(size, np.array([len(fits) - 1]), np.zeros(len(fits), np.int64), False, share)
-    metric = _measure(few, take_models(theta, measured, outputs), plan)
-    return replace(metric.take(owner, outputs), lifetime=np.inf if constant else _LIFETIME)
+    metric = _measure(few, take_models(theta, measured, outputs), plan_partial(few, size))
+    return metric.take(owner, outputs)
 
 
-def _measure(objective: DataLoss, theta: Floats, plan: _Plan) -> Metric:
-    sweep, outputs, size = objective.training.sweep, objective.outputs, plan.size
-    # Runs of rows are cheaper to read, but in a sorted file they miss most levels of a category.
-    in_runs = size == len(theta) and not len(objective.frame.selection.addresses)
-    spans = sweep.sample(plan.share * sweep.rows) if in_runs else sweep.spans
-    stride = 1 if in_runs else int(1 / plan.share)
-    read = sum(span.rows for span in spans)
-    work = Curvatures(
-        objective.models(theta),
-        size,
-        lanes_of(plan.measured, outputs),
-        plan.exact and outputs > 1,
-        stride,
-    )
-    cost = (
-        objective.nanoseconds + len(plan.measured) * _hessian_nanoseconds(objective, size) / stride
-    )
-    sums = sweep.run("curvature", work, cost, spans)
+def _measure(objective: DataLoss, theta: Floats, plan: Plan) -> Metric:
+    frame, rows, whole = objective.frame, objective.training.sweep.rows, plan.size == len(theta)
+    sums, read, sampled = _sweep(objective, theta, plan)
     total = sums.total[: theta.shape[1]]
-    bend = np.where(total > 0, total, 1e-2 * read) * (sweep.rows / read)
-
+    bend = np.where(total > 0, total * rows / read, 1e-2 * rows)
     diagonal, block = np.empty_like(theta), None
-    if size < len(theta):
-        frame = objective.frame
-        least = _FLOOR_DIAGONAL * frame.variance
-        centre_diagonal(
-            sums.first, sums.second, bend, frame.mean, least, objective.fit_of_lane, diagonal
-        )
-    if size:
-        rows = read / stride
-        diagonal[:size], block = _block(
-            objective, plan, sums.halves * (sweep.rows / rows), bend, rows
-        )
-    return Metric(_in_scaled_units(objective, diagonal, bend), block)
+    if not whole:
+        least, lanes = _FLOOR_DIAGONAL * frame.variance, objective.fit_of_lane
+        centre_diagonal(sums.first, sums.second, bend, frame.mean, least, lanes, diagonal)
+    if plan.size:
+        halves = sums.halves * (rows / sampled)
+        diagonal[: plan.size], block = _block(objective, plan, halves, bend, sampled)
+    is_exact = plan.exact or (whole and not frame.has_sparse)
+    return Metric(_in_scaled_units(objective, diagonal, bend), block, plan.lifetime, is_exact)
+
+
+def _sweep(objective: DataLoss, theta: Floats, plan: Plan) -> tuple[CurvatureSums, int, float]:
+    """With the number of rows that were read, and that went into the Hessians."""
+    sweep, outputs = objective.training.sweep, objective.outputs
+    # Runs of rows are cheaper to read, but in a sorted file they miss most levels of a category.
+    in_runs = plan.size == len(theta) and not objective.frame.has_sparse
+    spans = sweep.sample(plan.share * sweep.rows) if in_runs else sweep.spans
+    stride, read = 1 if in_runs else int(1 / plan.share), sum(span.rows for span in spans)
+    lanes, coupled = lanes_of(plan.measured, outputs), plan.exact and outputs > 1
+    work = Curvatures(objective.models(theta), plan.size, lanes, coupled, stride)
+    hessians = len(plan.measured) * hessian_nanoseconds(objective, plan.size) / stride
+    return (
+        sweep.run("curvature", work, objective.nanoseconds + hessians, spans),
+        read,
+        read / stride,
+    )
 
 
 def as_correlation(gram: Floats, least: Floats, damping: float) -> tuple[Floats, Floats]:
@@ -129,62 +83,11 @@ def as_correlation(gram: Floats, least: Floats, damping: float) -> tuple[Floats,
     return gram, diagonal
 
 
-def _block_size(objective: DataLoss, spent: int, whole_only: bool) -> int:
-    rows = len(objective.frame.rows)
-    budget = objective.training.sweep.executor.budget
-    room = min(budget.task_bytes, budget.driver_bytes) / (64 * objective.outputs)
-    most = int(min(_LARGEST_BLOCK, room**0.5))
-    worthwhile = int((objective.lane_nanoseconds / (2 * _STEP_NANOSECONDS)) ** 0.5)
-    all_dense = not len(objective.frame.selection.addresses)
-    patience = (1 + max(spent / _LIFETIME - 2, 0)) ** 0.5
-    if rows <= min(max(_ALWAYS_DENSE, worthwhile * (3 if all_dense else 1)) * patience, most):
-        return rows
-    size = min(worthwhile, most)
-    covers_dense = size > max(len(objective.frame.selection.dense), _SMALLEST_BLOCK)
-    return size if covers_dense and not whole_only else 0
-
-
-def _hessian_nanoseconds(objective: DataLoss, size: int) -> float:
-    """For one model, over all rows."""
-    rows, dense = objective.training.sweep.rows, 1 + len(objective.frame.selection.dense)
-    sparse = objective.frame.counts[dense:size].sum() / rows
-    per_row = 10 + 0.035 * dense**2 + 0.6 * sparse**2 + (2 + 0.4 * sparse) * dense
-    return float(per_row * rows + 10 * size**2 + 2e4) * objective.outputs
-
-
-def _plan(objective: DataLoss, size: int, spent: int) -> _Plan:
-    sweep, fits, outputs = objective.training.sweep, objective.fits, objective.outputs
-    step = len(objective.fit_of_lane) * _STEP_NANOSECONDS * size**2
-    one_pass = max(objective.nanoseconds + step, _LEAST_PASS)
-    budget, each = one_pass * max(spent, 1), _hessian_nanoseconds(objective, size)
-    memory = sweep.executor.budget.task_bytes / (32 * outputs * size**2)
-    measured, owner = np.arange(len(fits)), np.arange(len(fits))
-    if isinstance(objective.loss, Squared):
-        _, measured, owner = np.unique(fits, return_index=True, return_inverse=True)
-    exact = len(measured) * each * (outputs + 1) / 2
-    affordable = exact <= max(3 * budget * (sweep.rows < _ROWS_PER_FEATURE * size), budget)
-    if affordable and len(measured) * outputs <= memory:
-        return _Plan(size, measured, owner, True, 1.0)
-
-    # A few Hessians, each for a run of neighbouring lambdas.
-    least = min(_ROWS_PER_FEATURE * size / sweep.rows, 1)
-    count = int(np.clip(min(budget / (2 * least * each), memory), 1, min(len(fits), 8)))
-    share = min(max(least, budget / (4 * count * each)), 1)
-    measured = ((np.arange(count) + 0.5) * len(fits) / count).astype(np.int64)
-    owner = np.arange(len(fits)) * count // len(fits)
-    return _Plan(size, measured, owner, False, share, count * share * each / one_pass)
-
-
 def _block(
-    objective: DataLoss, plan: _Plan, halves: Floats, bend: Floats, rows: float
+    objective: DataLoss, plan: Plan, halves: Floats, bend: Floats, rows: float
 ) -> tuple[Floats, DenseBlock]:
     """The block's diagonal, as sums in stored units, and its correlations."""
-    sweep, frame, outputs, size = (
-        objective.training.sweep,
-        objective.frame,
-        objective.outputs,
-        plan.size,
-    )
+    frame, outputs, size = objective.frame, objective.outputs, plan.size
     lanes, fits = lanes_of(plan.measured, outputs), objective.fits[plan.measured]
     alive = frame.multiplier[:size] != 0
     grams = frame.centred(halves, fits.repeat(len(halves) // len(fits)), alive)
@@ -200,12 +103,11 @@ def _block(
     shapes = diagonals.reshape(-1, size) / bend[lanes, None]
     by_lane = shapes[lanes_of(plan.owner, outputs)].T * bend
     accuracy = 1e-6 if plan.exact else 1e-3 if size == len(frame.rows) else 1e-2
-    threads = min(sweep.executor.budget.slots, this_machine().cores)
-    block = DenseBlock(size, correlations, plan.owner, accuracy, threads)
-    return by_lane, block
+    threads = objective.training.sweep.driver_threads
+    return by_lane, DenseBlock(size, correlations, plan.owner, accuracy, threads)
 
 
-def _guards(objective: DataLoss, plan: _Plan, rows: float) -> tuple[float, float]:
+def _guards(objective: DataLoss, plan: Plan, rows: float) -> tuple[float, float]:
     """The floor under a block's diagonal, and what is added to it, for what it cannot know."""
     if plan.exact:
         # The multinomial is exactly flat along a shift of all classes.
@@ -214,7 +116,7 @@ def _guards(objective: DataLoss, plan: _Plan, rows: float) -> tuple[float, float
     shared = len(plan.measured) < len(plan.owner)
     floor = _FLOOR_SAMPLED if sampled else _FLOOR_SHARED if shared else _FLOOR_EXACT
     damping = min(plan.size / rows, 0.3) if rows < 20 * plan.size else 0.0
-    if plan.size < len(frame.rows) or (sampled and len(frame.selection.addresses)):
+    if plan.size < len(frame.rows) or (sampled and frame.has_sparse):
         return max(floor, _FLOOR_DIAGONAL), max(damping, _SPARSE_DAMPING)
     return floor, damping
 

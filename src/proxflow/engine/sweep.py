@@ -10,6 +10,7 @@ import numpy as np
 
 from proxflow.data.design import Design, Scaling
 from proxflow.data.executor import Executor
+from proxflow.data.machine import this_machine
 from proxflow.engine.blocks import Span
 
 R = TypeVar("R")
@@ -17,13 +18,14 @@ R = TypeVar("R")
 _SPANS_PER_SLOT = 8
 _LEAST_SPAN = 256
 _SAMPLE_RUNS = 128
-_NOT_WORTH_SENDING = 2e6
+_NOT_WORTH_SENDING = 8e6
 """Nanoseconds of work that take longer to hand out than to do."""
 
 
 class Sweep:
     def __init__(self, design: Design, scaling: Scaling, executor: Executor) -> None:
         self.executor = executor
+        self.driver_threads = min(executor.budget.slots, this_machine().cores)
         self.passes = 0.0
         factors = scaling.row_factors or (None,) * len(design.chunks)
         pairs = zip(design.chunks, factors, strict=True)

@@ -3,7 +3,6 @@
 import numpy as np
 
 from proxflow.arrays import Floats
-from proxflow.data.machine import this_machine
 from proxflow.engine.objective import DataLoss
 from proxflow.optim.curvature import FactoredBlock, Metric
 from proxflow.optim.losses import Squared
@@ -18,7 +17,7 @@ def is_wide(objective: DataLoss) -> bool:
     needed = 8 * sweep.rows * size * (len(np.unique(objective.fits)) + 2)
     return (
         objective.outputs == 1
-        and not len(objective.frame.selection.addresses)
+        and not objective.frame.has_sparse
         and sweep.rows <= _MOST_ROWS_PER_COLUMN * size
         and needed <= min(sweep.executor.budget.driver_bytes / 4, _MOST_BYTES)
     )
@@ -40,7 +39,6 @@ def factored_metric(objective: DataLoss, theta: Floats) -> Metric:
         diagonal[:, owner == at] = np.square(columns[at]) @ bend[owner == at].T
     typical = (frame.multiplier**2 * frame.variance)[:, objective.fits]
     least = np.where(typical > 0, _LEAST_BEND * typical, 1) * bend.sum(axis=1)
-    threads = min(training.sweep.executor.budget.slots, this_machine().cores)
-    block = FactoredBlock(len(theta), columns, owner, bend, threads)
+    block = FactoredBlock(len(theta), columns, owner, bend, training.sweep.driver_threads)
     lifetime = np.inf if isinstance(objective.loss, Squared) else 1
     return Metric(np.maximum(diagonal, least.astype(dtype)), block, lifetime)

@@ -7,7 +7,7 @@ import numpy as np
 
 from proxflow.arrays import Floats, Mask
 
-_STEPS_PAST_BEST = 4
+_STEPS_PAST_BEST = 3
 _RISE, _STEEP_RISE = 1e-3, 0.05
 _FLAT_STEPS = 6
 _SLIVER = 0.25
@@ -51,6 +51,12 @@ def still_improving(curve: Curve, higher_is_better: bool) -> bool:
     gain = np.nan_to_num(curve.mean if higher_is_better else -curve.mean, nan=-np.inf)
     recent, earlier = gain[-_STEPS_PAST_BEST:].max(), gain[:-_STEPS_PAST_BEST].max()
     return bool(recent > earlier + _SLIVER * np.nan_to_num(curve.error[-1]))
+
+
+def is_slowing(losses: Floats) -> bool:
+    """Whether the last step gained under half of what the best one did."""
+    gains = -np.diff(summarize(losses).mean)
+    return len(gains) > 0 and bool(gains[-1] < gains.max() / 2)
 
 
 def has_turned(losses: Floats, floor: float, awake: bool) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from scipy.sparse import csr_array
 
-from proxflow.arrays import Floats, Ints, Mask
+from proxflow.arrays import Array, Floats, Ints, Mask
 from proxflow.config import CvConfig
 from proxflow.errors import ConfigError
 from proxflow.metrics import ScoreSource, higher_is_better
@@ -13,7 +13,7 @@ from proxflow.selection.choice import choose, summarize
 from proxflow.selection.descent import Goal
 from proxflow.selection.fits import Fit, Step
 from proxflow.selection.outcome import FinalFit, Outcome, PathScores
-from proxflow.selection.path import FittedPath, nonzeros
+from proxflow.selection.path import FittedPath
 from proxflow.selection.problem import Problem
 from proxflow.selection.solving import path_tolerance, polish
 from proxflow.selection.validation import score_source, validate
@@ -34,20 +34,20 @@ def conclude(problem: Problem, path: FittedPath, cv: CvConfig) -> Outcome:
     penalty = 0.0 if relaxed else steps[chosen].penalty
     goal = Goal(penalty, path_tolerance(problem), rough, rough if relaxed else None, relaxed)
     final = polish(problem, goal)
-    if nonzeros(final) > (problem.model.max_features or np.inf):
+    if final.nonzeros > (problem.model.max_features or np.inf):
         # Polishing may let in a feature on the very edge of entering, which the limit forbids.
         final = polish(problem, Goal(penalty, goal.tolerance, rough, rough, True))
     weights = np.zeros((problem.design.features, problem.outputs))
     weights[final.rows - 1] = _weights(problem, final)
 
-    def table(read: str) -> Floats:
-        return np.array([[getattr(fit, read) for fit in step.fits] for step in steps])
+    def table(name: str) -> Array:
+        return np.array([[getattr(fit, name) for fit in step.fits] for step in steps])
 
     scores = PathScores(
         lambdas=np.array([step.penalty for step in steps]),
         objective=table("objective"),
-        nonzeros=np.array([[nonzeros(fit) for fit in step.fits] for step in steps]),
-        converged=table("converged").astype(np.bool_),
+        nonzeros=table("nonzeros"),
+        converged=table("converged"),
         optimality=table("optimality"),
         train_loss=table("train_loss"),
         metrics=metrics,
@@ -76,7 +76,7 @@ def validation_scores(problem: Problem, path: FittedPath, outcome: Outcome) -> S
 
 
 def _allowed(problem: Problem, steps: Sequence[Step]) -> Mask:
-    sizes = np.array([nonzeros(step.fits[-1]) for step in steps])
+    sizes = np.array([step.fits[-1].nonzeros for step in steps])
     most = problem.model.max_features or np.inf
     if sizes.min() > most:
         raise ConfigError(
@@ -115,7 +115,7 @@ def _path_weights(problem: Problem, fits: Sequence[Fit], final: Fit) -> csr_arra
 def _shown_rows(problem: Problem, fits: Sequence[Fit], final: Fit) -> Mask:
     """All, or where the path would be huge, those that move the final model's margins most."""
     shown = np.ones(len(problem.all_rows), np.bool_)
-    if sum(map(nonzeros, fits)) > _PATH_ENTRIES:
+    if sum(fit.nonzeros for fit in fits) > _PATH_ENTRIES:
         deviation = np.sqrt(problem.scaling.variance[final.rows - 1, -1])
         strength = np.abs(_weights(problem, final)).max(axis=1) * deviation
         most = max(_PATH_ENTRIES // (4 * len(fits) * problem.outputs), 1)

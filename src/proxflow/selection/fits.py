@@ -34,6 +34,10 @@ class Fit:
     smoothing: float = 1.0
     """Where the rounding of a hinge has got to."""
 
+    @property
+    def nonzeros(self) -> int:
+        return int(np.count_nonzero(self.theta))
+
     def restarted(self) -> Self:
         """The same point, as the start of another descent."""
         return replace(self, history=self.history[:0], converged=False, unbounded=False)
