@@ -5,7 +5,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 import pytest
-from running import Result, run
+from running import Result, finish, run, start, write_config
 from toy_data import toy_settings, write_toy
 
 import proxflow
@@ -86,7 +86,9 @@ def test_predict_evaluate_and_load_agree_with_the_workflow(tmp_path, capsys):
     [
         (["run", "absent.yaml"], "absent.yaml"),
         (["init", "toy.csv", "--target", "cty"], "city"),
-        (["init", "toy.csv"], "target"),
+        (["init", "toy.csv"], "--target"),
+        (["init", "toy.csv", "--target", "y", "--columns", "x,y"], "--columns names 2"),
+        (["predict", ".", "toy.csv", "-o", "out.csv", "--memory", "1MB"], "Raise --memory"),
         (["init", "toy.csv", "--target", "y", "-o", "absent/c.yaml"], "absent/c.yaml"),
         (["predict", "absent", "toy.csv", "-o", "out.csv"], "absent"),
         (["evaluate", ".", "toy.csv", "--memory", "lots"], "--memory"),
@@ -97,3 +99,14 @@ def test_a_mistake_gets_a_few_lines(capsys, arguments, words):
     message = capsys.readouterr().err
     assert words in message
     assert len(message.splitlines()) <= 3
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [(["config.yaml", "--bogus"], "--bogus"), (["-n", "config.yaml"], "go after CONFIG")],
+)
+def test_a_wrong_flag_gets_two_lines(tmp_path, arguments, words):
+    write_config(tmp_path, toy_settings())
+    usage, message = finish(start(tmp_path, "run", *arguments), status=2).stderr.splitlines()
+    assert usage.startswith("usage: proxflow")
+    assert words in message

@@ -4,12 +4,12 @@ import signal
 from collections.abc import Sequence
 from importlib import import_module
 
-from proxflow.cli.arguments import parser
+from proxflow.cli.arguments import parse
 from proxflow.pipeline import console
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = vars(parser().parse_args(argv))
+    arguments = parse(argv)
     module, function = arguments.pop("handler").split(":")
     console.speak()
     try:

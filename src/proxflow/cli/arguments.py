@@ -1,12 +1,15 @@
 """The commands, their options and their help."""
 
 from argparse import REMAINDER, ArgumentParser, RawDescriptionHelpFormatter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 from proxflow import __version__
 
 Command = Callable[[str, str, str], ArgumentParser]
+
+RUN_USAGE = "proxflow run CONFIG [Snakemake flags]"
 
 _FIRST_STEPS = """\
 first steps:
@@ -26,7 +29,17 @@ useful Snakemake flags:
   --verbose      print Snakemake's own messages too"""
 
 
-def parser() -> ArgumentParser:
+def parse(argv: Sequence[str] | None) -> dict[str, Any]:
+    """`handler` names the function, as module:name, that takes the other arguments."""
+    parser = _parser()
+    arguments, unknown = parser.parse_known_args(argv)
+    if unknown:
+        hint = ". Snakemake's flags go after CONFIG." if "flags" in arguments else ""
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}{hint}")
+    return vars(arguments)
+
+
+def _parser() -> ArgumentParser:
     main = ArgumentParser(
         prog="proxflow",
         description="Cross-validated penalized linear models on data larger than memory.",
@@ -72,7 +85,7 @@ def _init(command: Command) -> None:
 
 def _run(command: Command) -> None:
     run = command("run", "run:run", "fit, validate and report what a config asks for")
-    run.usage = "%(prog)s CONFIG [Snakemake flags]"
+    run.usage = RUN_USAGE
     run.epilog = _RUN_FLAGS
     run.add_argument("config", metavar="CONFIG", type=Path, help="a YAML file")
     flags = run.add_argument("flags", metavar="...", nargs=REMAINDER, help="handed to Snakemake")

@@ -5,6 +5,7 @@ import os
 import re
 from pathlib import Path, PurePosixPath
 
+from proxflow.cli.flags import as_flags
 from proxflow.config.validation import validate
 from proxflow.errors import ProxflowError, redact
 from proxflow.ingest import config_text, describe, format_notes
@@ -16,7 +17,8 @@ def init(data: str, target: str | None, out: Path, **reading: str | list[str] | 
     if out.exists():
         raise ProxflowError(f"{out} exists already. Edit it, or name another file with -o.")
     stated = {key: value for key, value in reading.items() if value is not None}
-    notes = describe(validate({"data": {"path": data, "target": target, **stated}}).data)
+    with as_flags("data", ["target", *reading]):
+        notes = describe(validate({"data": {"path": data, "target": target, **stated}}).data)
     text = config_text(_name(data), _seen_from(out, data), notes, stated)
     with out.open("x", encoding="utf-8") as file:
         file.write(text)

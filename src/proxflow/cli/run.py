@@ -5,6 +5,7 @@ from pathlib import Path
 from ruamel.yaml import YAML
 
 from proxflow.bundle import snakefile
+from proxflow.cli.arguments import RUN_USAGE
 from proxflow.config.yaml_file import read_file
 from proxflow.pipeline.startup import loading
 
@@ -12,8 +13,12 @@ from proxflow.pipeline.startup import loading
 def run(config: Path, flags: list[str]) -> None:
     read_file(config)  # Snakemake would report a syntax error without its line.
     with loading():
-        from snakemake.cli import main
+        from snakemake.cli import get_argument_parser, main
 
+    if flags:  # Snakemake would put a hundred lines of usage before a mistake.
+        checker = get_argument_parser()
+        checker.usage = RUN_USAGE
+        checker.parse_args(flags)
     own = [f"--configfile={config.absolute()}", *_profile_flags(), f"--snakefile={snakefile()}"]
     main([*own, *flags])
 

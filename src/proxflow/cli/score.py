@@ -4,9 +4,9 @@ import json
 import logging
 from pathlib import Path
 
+from proxflow.cli.flags import as_flags
 from proxflow.config.validation import validate
 from proxflow.data.threads import ThreadExecutor
-from proxflow.errors import ConfigError, ProxflowError
 from proxflow.model import load
 from proxflow.scoring import evaluate_file, predict_file
 
@@ -26,11 +26,9 @@ def evaluate(model: Path, data: list[str], **limits: str | None) -> None:
 
 
 def _executor(data: list[str], limits: dict[str, str | None]) -> ThreadExecutor:
-    try:
+    with as_flags("cluster", limits):
         cluster = validate({"data": {"path": data}, "cluster": limits}).cluster
-    except ConfigError as error:
-        raise ProxflowError(str(error).replace("cluster.", "--", 1)) from None
-    return ThreadExecutor(
-        None if cluster.workers == "auto" else cluster.workers,
-        None if cluster.memory == "auto" else int(cluster.memory),
-    )
+        return ThreadExecutor(
+            None if cluster.workers == "auto" else cluster.workers,
+            None if cluster.memory == "auto" else int(cluster.memory),
+        )
