@@ -19,8 +19,10 @@ from sklearn.datasets import dump_svmlight_file
 
 from proxflow.config import DataConfig
 from proxflow.data.chunks import MemorySink
+from proxflow.data.table import Schema
 from proxflow.errors import ProxflowError
 from proxflow.ingest import Partition, frame_rows, ingest_frame, ingest_partitions, list_sources
+from proxflow.ingest.streams import text_blocks
 
 X, Y = np.random.default_rng(0).normal(size=(50, 3)), np.arange(50.0) % 2
 MATRIX = {**{f"x{j}": X[:, j].tolist() for j in range(3)}, "target": Y.tolist()}
@@ -172,6 +174,34 @@ def test_no_secret_of_a_url_is_shown(tmp_path):
             assert "hush" not in str(error.value)
         finally:
             server.shutdown()
+
+
+@pytest.mark.parametrize("secret", ["hush2", "hush2/with+slash"])
+def test_keys_in_an_s3_url_are_refused_before_any_request(monkeypatch, secret):
+    monkeypatch.setattr("fsspec.core.url_to_fs", lambda url: pytest.fail("a client was made"))
+    with pytest.raises(ProxflowError, match=r"bucket/data\.csv.*AWS_ACCESS_KEY_ID") as error:
+        read(f"s3://hush1:{secret}@bucket/data.csv")
+    assert "hush" not in str(error.value)
+
+
+def test_cells_that_lie_past_two_gibibytes():
+    """The zeros before them are never touched, so they take no memory."""
+    start, cells = 2**31 - 4, ["red fox", "old hen", "red fox"]
+    data = np.zeros(start + 21, np.uint8)
+    data[start:] = list("".join(cells).encode())
+    offsets = pa.py_buffer(start + 7 * np.arange(4))
+    column = pa.LargeStringArray.from_buffers(3, offsets, pa.py_buffer(data))
+    schema = Schema(categorical=("c",), text=("t",), columns=("c", "t"))
+    rows = frame_rows(schema, pa.table({"c": column, "t": column}))
+    assert values(schema, [rows]) == {"c": cells, "t": cells}
+    assert rows.text[0].offsets.dtype == rows.categorical[0].levels.offsets.dtype == np.int64
+
+
+def test_lines_are_counted_past_two_billion(tmp_path):
+    (source,) = list_sources([write(tmp_path, "1\n2\n3\n4\n")])
+    *_, last = text_blocks(source, "utf-8", 2, first_line=2**31 - 2)
+    assert last.data == b"4\n"
+    assert f"line {2**31 + 1}:" in str(last.error(0, "a fault"))
 
 
 def test_json_with_carriage_returns_and_unbreakable_spaces(tmp_path):

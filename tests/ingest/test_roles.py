@@ -116,3 +116,12 @@ def test_the_written_config_keeps_odd_names_as_text(tmp_path):
     data = yaml.safe_load(config_text("n", "data.csv", notes, {"delimiter": ","}))["data"]
     assert data["numeric"] == ["no", "a: #b\nc"]
     assert (data["categorical"], data["target"], data["delimiter"]) == (["=cmd()"], "y", ",")
+
+
+def test_blocks_of_words_outweigh_a_block_of_numbers(tmp_path, monkeypatch):
+    monkeypatch.setattr("proxflow.ingest.delimited.SAMPLE_BYTES", 64)
+    words, numbers = "red,0\nblue,1\n" * 20, "1,0\n2,1\n" * 100
+    assert read(write(tmp_path, "x,y\n" + words + numbers), 64).schema.categorical == ("x",)
+    gaps = "NA,0\n" * 200
+    with pytest.raises(ProxflowError, match="'red' is not a number"):
+        read(write(tmp_path, "x,y\n" + "red,0\n" + gaps + numbers), 64)

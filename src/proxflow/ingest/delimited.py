@@ -152,7 +152,7 @@ def _empty_rows(table: pa.Table) -> Mask:
     empty = np.ones(table.num_rows, bool)
     for column in table.itercolumns():
         if pa.types.is_string(column.type):
-            empty &= pc.match_substring_regex(column, r"^\s*$").to_numpy()
+            empty &= pc.binary_length(pc.ascii_ltrim_whitespace(column)).to_numpy() == 0
         else:
             empty &= column.is_null().to_numpy()
         if not empty.any():

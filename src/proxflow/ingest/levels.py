@@ -42,7 +42,7 @@ def levels_of(column: pa.ChunkedArray, missing: tuple[str, ...]) -> Levels:
     codes = _codes(encoded)
     spelled = spell(encoded.dictionary)
     # Printable ASCII with no space, as most codes are, has nothing to trim.
-    bare = (to_strings(spelled).data.view(np.int8) > ord(" ")).all()
+    bare = to_strings(spelled).data.view(np.int8).min(initial=127) > ord(" ")
     names = spelled if bare else pc.utf8_trim_whitespace(spelled)
     if not is_text(encoded.dictionary.type) or not (bare or names.equals(spelled)):
         merged = pc.dictionary_encode(names)

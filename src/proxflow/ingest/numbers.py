@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from proxflow.arrays import Floats, Mask
+from proxflow.arrays import Array, Floats, Mask
 from proxflow.errors import ProxflowError
 from proxflow.ingest.cells import Cells, Expected, match_names
 from proxflow.ingest.levels import as_mask, is_one_of, matches, to_strings
@@ -29,6 +29,8 @@ _SPACE = r"[ \x{a0}\x{202f}]?"
 _PLAIN = r"[-+]?((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|(?i:inf(inity)?))"
 _STARTS_NUMBER = np.zeros(256, bool)
 _STARTS_NUMBER[list(b"0123456789+-.,($iI\xc2\xe2")] = True
+_STARTS_NO_NUMBER = np.zeros(256, bool)
+_STARTS_NO_NUMBER[[spelling.encode()[0] for spelling in NO_NUMBER if spelling]] = True
 
 
 def _written_with(decimal: str) -> str:
@@ -65,10 +67,12 @@ def read_plain_numbers(names: pa.Array) -> Floats:
 
 def may_be_numbers(names: pa.Array) -> Mask:
     """A quick test of the first byte."""
-    strings = to_strings(names)
-    if not len(strings.data):
-        return np.zeros(len(names), bool)
-    return _STARTS_NUMBER[strings.data.take(strings.offsets[:-1], mode="clip")]
+    return _STARTS_NUMBER.take(_first_bytes(names))
+
+
+def are_words(names: pa.Array) -> bool:
+    """Whether the first bytes rule out numbers, and spellings of a missing one."""
+    return not (_STARTS_NUMBER | _STARTS_NO_NUMBER).take(_first_bytes(names)).any()
 
 
 def read_booleans(names: pa.Array) -> Floats:
@@ -112,7 +116,9 @@ def sniff_decimal(cells: Cells, expected: Expected, delimiter: str) -> str | Non
     stacked = pa.concat_arrays([chunk for c in table.itercolumns() for chunk in c.chunks])
     text, shape = pc.ascii_trim_whitespace(stacked), (table.num_columns, table.num_rows)
     marked = as_mask(pc.match_substring_regex(text, r"^[^a-zA-Z]*[.,]"))
-    dot, comma, whole = np.zeros((3, len(text)), bool)
+    if not marked.any():
+        return None
+    dot, comma = np.zeros((2, len(text)), bool)
     for found, mark in ((dot, "."), (comma, ",")):
         found[marked] = matches(text.filter(marked), _WRITTEN[mark])
     whole = matches(text, r"[-+]?\d+") | is_one_of(text, NO_NUMBER)
@@ -133,6 +139,13 @@ def sniff_decimal(cells: Cells, expected: Expected, delimiter: str) -> str | Non
         f"{cells.place(row)}, column {table.column_names[column]!r}: {text[doubtful[0]].as_py()} "
         "may have three decimals or a thousands separator. Set data.decimal to '.' or ','."
     )
+
+
+def _first_bytes(names: pa.Array) -> Array:
+    strings = to_strings(names)
+    if not len(strings.data):
+        return np.zeros(len(names), np.uint8)
+    return strings.data.take(strings.offsets[:-1], mode="clip")
 
 
 def _possibly_numeric(names: list[str], expected: Expected) -> list[str]:

@@ -10,7 +10,13 @@ import pyarrow.compute as pc
 from proxflow.arrays import Array
 from proxflow.ingest.dates import DAY, read_both_ways
 from proxflow.ingest.levels import Levels, is_one_of
-from proxflow.ingest.numbers import NO_NUMBER, may_be_numbers, read_booleans, read_numbers
+from proxflow.ingest.numbers import (
+    NO_NUMBER,
+    are_words,
+    may_be_numbers,
+    read_booleans,
+    read_numbers,
+)
 
 MOSTLY = 0.9
 
@@ -46,6 +52,8 @@ def profile(levels: Levels, decimal: str | None) -> Profile:
 
 def number_profile(levels: Levels, decimal: str | None) -> Profile:
     """Only `present` and `numbers`: enough to see that categories are still categories."""
+    if are_words(levels.names):
+        return Profile(int(np.count_nonzero(levels.codes >= 0)))
     counts = levels.counts()
     present = int(counts[~is_one_of(levels.names, NO_NUMBER)].sum())
     if not may_be_numbers(levels.names).any():

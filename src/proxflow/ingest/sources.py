@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -14,6 +15,7 @@ from proxflow.errors import HIDDEN, ProxflowError, redact
 COMPRESSIONS = (".gz", ".bz2", ".zst", ".lz4", ".xz", ".zip")
 _ZARR_MARKERS = ("zarr.json", ".zgroup")
 _VERSION_KEYS = ("ETag", "etag", "md5Hash", "generation", "LastModified", "Last-Modified", "mtime")
+_S3_KEYS = re.compile(r"s3a?://[^/:]*:.*@")
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -174,6 +176,11 @@ def _zarr_source(url: str, members: list[Source]) -> Source:
 def _filesystem(url: str) -> tuple[Any, str]:
     from fsspec.core import url_to_fs
 
+    if _S3_KEYS.match(url):
+        raise ProxflowError(
+            f"{redact(url)}: S3 takes no keys in a URL. Write s3://BUCKET/PATH, and set "
+            "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY or AWS_PROFILE."
+        )
     return cast(tuple[Any, str], url_to_fs(url))
 
 
