@@ -37,6 +37,7 @@ def parser() -> argparse.ArgumentParser:
     add("--finish", action="store_true", help="let a peer go on when it has lost to another")
     add("--search", action="store_true", help="find the peers' tolerances again, at this scale")
     add("--untimed", action="store_true", help="only prepare data, references and tolerances")
+    add("--quick", action="store_true", help="no reference or search; stop peers at the target")
     add("--work", type=Path, default=HERE / "work", help="for data and results")
     add("--tolerances", type=Path, default=HERE / "tolerances.json", help="the searches' findings")
     return main
@@ -65,6 +66,7 @@ def main() -> None:
         given.search,
         given.untimed,
         given.finish,
+        given.quick,
     )
     try:
         chosen = trials(given.rows, given.scale, options)

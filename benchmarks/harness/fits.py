@@ -16,6 +16,8 @@ from harness.objective import Models, Problem, worst_excess
 from harness.peers import CORES, Peer, export, loosest_tolerance
 from harness.trial import Trial
 
+_PAST_TARGET = 1.25
+
 
 @dataclass(frozen=True)
 class FitRow:
@@ -63,6 +65,8 @@ class _Contest:
         summary, excess = self.run.summary, worst_excess(self.objectives, self.best)
         notes = [f"{self.objectives.size} models"]
         notes += [f"validation and polish take {summary['seconds']['aggregate']:.1f} s more"]
+        if self.options.quick:
+            notes += ["no tighter reference"]
         if "accuracy" in summary["test"]:
             notes += [f"test accuracy {summary['test']['accuracy']:.4f}"]
         if self.misreport > self.row.accuracy:
@@ -100,6 +104,9 @@ class _Contest:
         racing = peer.cross_validates and not self.options.finish
         if racing and leader and leader.seconds < self.options.timeout:
             return leader.seconds, f"stopped once slower than {leader.tool}"
+        if self.options.quick and peer.cross_validates:
+            enough = _PAST_TARGET * self.row.target * self.run.summary["seconds"]["fit"]
+            return min(enough, self.options.timeout), "stopped past the target"
         return self.options.timeout, "timed out"
 
     def _tolerance(self, peer: Peer) -> tuple[float, str]:
@@ -108,6 +115,8 @@ class _Contest:
             return 0, f"**one** of the {self.objectives.size} models, at default settings"
         file, key = self.options.tolerances, f"{self.row.name} {peer.name}"
         known = json.loads(file.read_text()) if file.exists() else {}
+        if self.options.quick and key not in known:
+            return peer.first_tolerance, f"tolerance {peer.first_tolerance:.0e}, not searched"
         if self.options.search or key not in known:
             start = known[key]["tolerance"] if key in known else peer.first_tolerance
             found = loosest_tolerance(start, partial(self._suffices, peer))
@@ -150,6 +159,8 @@ class _Contest:
             with np.load(self.best_file) as stored:
                 if np.array_equal(stored["problem"], self._fingerprint):
                     return stored["best"]
+        if self.options.quick:
+            return self.objectives
         self.trial.say("fitting a tighter reference")
         tighter = {
             "model": self.settings["model"] | {"lambdas": self.problem.lambdas.tolist()},

@@ -23,6 +23,7 @@ class Options:
     search: bool
     untimed: bool
     finish: bool
+    quick: bool
 
     @property
     def ledger(self) -> Ledger:
