@@ -11,6 +11,7 @@ from proxflow.arrays import Floats, Ints
 from proxflow.config import ModelConfig, SolverConfig
 from proxflow.data.design import Design, Scaling
 from proxflow.data.executor import Executor
+from proxflow.data.machine import ALLOCATOR_SLACK
 from proxflow.engine.frame import Frame, make_frame
 from proxflow.engine.gram import GramLoss, gram_pays, measure_gram
 from proxflow.engine.metric import measure_metric
@@ -28,8 +29,10 @@ from proxflow.selection.task import class_index
 
 T = TypeVar("T")
 
-SOLVER_ARRAYS = 18
-"""Coefficient-sized arrays that the driver holds while it solves."""
+SOLVER_ARRAYS, CHECK_ARRAYS = 18, 8
+"""Coefficient-sized arrays that the driver holds to solve, and to check a gradient."""
+_SHARE = 0.7
+"""Of the budget, for those."""
 _TASK_ARRAYS = 5
 _SMALL_VALUES = 200_000
 _SINGLE_RANGE = 1e13
@@ -75,7 +78,9 @@ class Problem:
         self.outputs = self.training.outputs
         self.all_rows = np.arange(design.features + 1)
         self._frame: Frame | None = None
-        self._check_memory()
+        # Refuse now. A sparse penalty only checks all features, and solves on a few.
+        sifted = self.regularizer.l1_share and solver.method == "auto" and task.loss != "hinge"
+        self._models_with_room(len(self.all_rows), 8, CHECK_ARRAYS if sifted else SOLVER_ARRAYS)
 
     @cached_property
     def is_small(self) -> bool:
@@ -132,26 +137,23 @@ class Problem:
         self, models: Sequence[T], rows: int, itemsize: int, arrays: int
     ) -> Iterator[Sequence[T]]:
         """As many models at a time as the memory budget has room for, in equal batches."""
-        most = max(int(self._room(arrays) // (rows * self.outputs * itemsize)), 1)
+        most = self._models_with_room(rows, itemsize, arrays)
         size = -(-len(models) // -(-len(models) // most))
         return (models[first : first + size] for first in range(0, len(models), size))
 
-    def _room(self, arrays: int) -> float:
-        """Bytes for one coefficient-sized array."""
+    def _models_with_room(self, rows: int, itemsize: int, arrays: int) -> int:
         budget = self.executor.budget
-        return min(0.7 * budget.driver_bytes / arrays, 0.7 * budget.task_bytes / _TASK_ARRAYS)
-
-    def _check_memory(self) -> None:
-        one_model = 8 * len(self.all_rows) * self.outputs
-        if one_model > (room := self._room(SOLVER_ARRAYS)):
-            budget = self.executor.budget
+        room = _SHARE * min(budget.driver_bytes / arrays, budget.task_bytes / _TASK_ARRAYS)
+        models = room / (rows * self.outputs * itemsize)
+        if models < 1:
             now = budget.driver_bytes + budget.slots * budget.task_bytes
+            more = now * (1 / models - 1) / (1 - ALLOCATOR_SLACK)
             raise ConfigError(
                 "cluster.memory",
-                f"one model of {self.design.features:,} features and {self.outputs} outputs needs "
-                f"about {now * (one_model / room - 1) / 1e9 + 0.05:.1f} GB more. Raise it, or "
-                "lower features.hash_bits.",
+                f"one model of {rows - 1:,} features and {self.outputs} outputs needs about "
+                f"{more / 1e9 + 0.05:.1f} GB more. Raise it, or lower features.hash_bits.",
             )
+        return int(models)
 
     def _class_weights(self) -> Floats | None:
         labels, by_part, trains = (

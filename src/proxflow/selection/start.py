@@ -9,12 +9,11 @@ from proxflow.errors import ConfigError
 from proxflow.optim.losses import Hinge, Poisson
 from proxflow.selection.descent import Batch, Goal, spectral_norms
 from proxflow.selection.fits import Fit
-from proxflow.selection.problem import Problem
+from proxflow.selection.problem import CHECK_ARRAYS, Problem
 from proxflow.selection.solving import path_tolerance, reach
 
 _NULL_TOLERANCE = 1e-16
 _RIDGE_NULL = 100
-_CHECK_ARRAYS = 8
 _SLOWEST_INPUTS = 0.1
 
 
@@ -74,7 +73,7 @@ def _entry_lambdas(problem: Problem, fits: tuple[Fit, ...]) -> Floats:
     frame, penalized = problem.frame(problem.all_rows), problem.regularizer.factors[:, None] > 0
     entries = []
     for goals in problem.batches(
-        [Goal(1.0, 0.0, fit) for fit in fits], len(frame.rows), 8, _CHECK_ARRAYS
+        [Goal(1.0, 0.0, fit) for fit in fits], len(frame.rows), 8, CHECK_ARRAYS
     ):
         batch = Batch(problem, frame, goals, np.float64)
         theta, penalty = batch.theta(), batch.penalty()

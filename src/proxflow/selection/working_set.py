@@ -9,13 +9,12 @@ from proxflow.arrays import Floats, Ints
 from proxflow.optim.batch import inner
 from proxflow.selection.descent import Batch, Effort, Goal, descend
 from proxflow.selection.fits import Fit, support
-from proxflow.selection.problem import Problem
+from proxflow.selection.problem import CHECK_ARRAYS, Problem
 
 _NEAR = 0.85
 """Features under this share of their threshold are not expected to enter."""
 _TOO_FEW_TO_SIFT = 256
 _MOST_OF_THEM = 0.6
-_CHECK_ARRAYS = 8
 _SINGLE_PRECISION_PASSES = 400
 """A fit that takes longer may be stalled by rounding, and goes on in float64."""
 _OUTSIDE_SHARE = 0.05
@@ -79,7 +78,7 @@ def check_outside(
     frame, outputs = problem.frame(candidates), problem.outputs
     inside = np.isin(candidates, rows, kind="table")
     pressure, outside = np.zeros(len(candidates)), []
-    for some in problem.batches(goals, len(candidates), np.dtype(dtype).itemsize, _CHECK_ARRAYS):
+    for some in problem.batches(goals, len(candidates), np.dtype(dtype).itemsize, CHECK_ARRAYS):
         batch = Batch(problem, frame, some, dtype)
         theta, penalty = batch.theta(), batch.penalty()
         point = problem.objective(frame, batch.fits, batch.smoothing).evaluate(theta)
