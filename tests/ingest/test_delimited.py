@@ -122,3 +122,11 @@ def test_prediction_reads_any_layout_and_keeps_every_row(tmp_path, text):
     assert found == {"x": [1.5, None], "c": ["a", None]}
     with pytest.raises(ProxflowError, match=r"new.csv has no column 'x'"):
         to_predict(schema, write(tmp_path, "z,c\n1,a\n", "new.csv"))
+
+
+def test_a_model_of_a_headerless_file_reads_a_header_that_names_its_columns(tmp_path):
+    settings = {"columns": ("y", "c")}
+    table = read(write(tmp_path, "0,a\n1,b\n0,a\n"), **settings)
+    new = tmp_path / "new.csv"
+    new.write_text("c,id\nb,17\na,18\n")
+    assert to_predict(table.schema, str(new), **settings) == {"c": ["b", "a"]}

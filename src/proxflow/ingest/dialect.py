@@ -174,6 +174,9 @@ def _find_table(
     known = {name.casefold() for name in given} if given else _known_names(expected)
     width = _usual_width(rows)
     index = _header_index(rows, known, width, renamed=bool(given or expected.data.columns))
+    required = {name.casefold() for name in expected.required} if expected.schema else set()
+    if index is None and required and _names_in(rows[0], required) == len(required):
+        index = 0
     if index is None:
         data = next((rows[i:] for i, row in enumerate(rows) if not _is_title(row, width)), rows)
         trailing = all(not row.cells[-1].strip() for row in data)
