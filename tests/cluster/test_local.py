@@ -40,7 +40,9 @@ def test_one_worker_means_one_core(tmp_path):
     before = pa.cpu_count()
     with open_executor(ClusterConfig(workers=1), tmp_path) as executor:
         assert executor.budget.slots == pa.cpu_count() == 1
-        assert {pool["num_threads"] for pool in threadpool_info()} == {1}
+        # Other tests load pools that we never use, such as OpenMP.
+        ours = [pool for pool in threadpool_info() if "numpy" in pool["filepath"]]
+        assert {pool["num_threads"] for pool in ours} == {1}
     assert pa.cpu_count() == before
 
 
