@@ -32,7 +32,7 @@ wildcard_constraints:
 if not host.is_module:
 
     onstart:
-        session.interrupts.catch()
+        session.start()
 
     onsuccess:
         session.conclude()

@@ -1,12 +1,16 @@
 """Batch systems are played by scripts here. benchmarks/cluster/slurm.py runs a real Slurm."""
 
 import os
+import signal
 import stat
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from dask_processes import eventually
+from running import finish, start, write_config
+from toy_data import toy_settings, write_toy
 
 from proxflow.cluster import open_executor
 from proxflow.config.settings import ClusterConfig
@@ -106,3 +110,17 @@ def test_a_missing_setting_is_named(tmp_path, kind, key):
         open_executor(ClusterConfig(kind=kind), tmp_path),
     ):
         pass
+
+
+def test_ctrl_c_on_the_command_cancels_its_queued_jobs(tmp_path, install):
+    install("sbatch", "echo $$ >> submitted; echo $$")
+    install("scancel", 'echo "$1" >> cancelled')
+    write_toy(tmp_path / "toy.csv")
+    cluster = batch("slurm").model_dump() | {"timeout": 60}
+    process = start(tmp_path, "run", write_config(tmp_path, toy_settings(cluster=cluster)))
+    assert any("waiting for workers" in line for line in process.stderr)
+    process.send_signal(signal.SIGINT)
+    finish(process, status=128 + signal.SIGINT)
+    submitted, cancelled = (Path(name).read_text().split() for name in ("submitted", "cancelled"))
+    assert len(submitted) == 2
+    assert set(cancelled) == set(submitted)

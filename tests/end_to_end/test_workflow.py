@@ -43,6 +43,7 @@ def test_plain_snakemake_runs_the_example(tmp_path):
     result = Result(tmp_path / "results" / "example")
     assert result.summary["test"]["auc"] > 0.97
     assert len(result.table("leaderboard.csv")) == 2
+    assert set(result.summary["seconds"]) == RULES
 
     before = contents(result.folder)
     again = snakemake(tmp_path, env=IMPORTS)

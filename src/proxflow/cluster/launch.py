@@ -10,14 +10,15 @@ from concurrent.futures import wait
 from contextlib import AbstractContextManager, ExitStack
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import dask
 from distributed import Client, Security, SpecCluster, performance_report
 
-from proxflow.cluster import dashboard, machines
+from proxflow.cluster import machines
 from proxflow.cluster.inprocess import InProcessExecutor
-from proxflow.cluster.local import local_cluster, stop_batching
+from proxflow.cluster.internals import serve_dashboard_on_demand, stop_batching
+from proxflow.cluster.local import local_cluster
 from proxflow.cluster.privacy import without_secrets
 from proxflow.cluster.remote import RemoteExecutor
 from proxflow.cluster.roster import Roster
@@ -60,8 +61,9 @@ def open_executor(config: ClusterConfig, folder: Path) -> AbstractContextManager
     """`folder` holds the results, and every worker must see it under the same path.
 
     Any thread may leave the context, even while another is still entering it. Waits in other
-    threads then end with an error.
+    threads then end with an error. Off the main thread, `load_extra` must have come first.
     """
+    machines.load_extra(config.kind)
     return _Launch(config, folder.absolute())
 
 
@@ -183,9 +185,7 @@ class _Launch:
         return client
 
     def _show_dashboard(self, cluster: SpecCluster) -> None:
-        scheduler: Any = cluster.scheduler
-        dashboard.serve_on_demand(scheduler)
-        log.info("Dask dashboard: %s", dashboard.link(scheduler))
+        log.info("Dask dashboard: %s", serve_dashboard_on_demand(cluster))
 
     def _attempt(self, step: Callable[[], T]) -> T:
         kind = self.config.kind

@@ -8,12 +8,11 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import pyarrow as pa
-from distributed import Client, LocalCluster, Nanny, SpecCluster, Worker
-from distributed.comm import inproc
-from distributed.comm.registry import backends
+from distributed import LocalCluster, Nanny, Worker
 from threadpoolctl import threadpool_limits
 
-from proxflow.cluster.dashboard import LOOPBACK, PRIVATE_ADDRESS
+from proxflow.cluster.internals import offline_inproc
+from proxflow.cluster.privacy import LOOPBACK, PRIVATE_ADDRESS
 
 
 def local_cluster(slots: int, options: Mapping[str, Any], stack: ExitStack) -> LocalCluster:
@@ -24,7 +23,7 @@ def local_cluster(slots: int, options: Mapping[str, Any], stack: ExitStack) -> L
         shape = {"n_workers": slots, "threads_per_worker": 1, "host": LOOPBACK, "security": True}
         shape["worker_class"] = _private(Nanny)
     else:
-        stack.enter_context(_offline_inproc())
+        stack.enter_context(offline_inproc())
         shape = {"n_workers": 1, "threads_per_worker": slots, "processes": False}
         shape["worker_class"] = _private(Worker)
     defaults = {
@@ -35,16 +34,6 @@ def local_cluster(slots: int, options: Mapping[str, Any], stack: ExitStack) -> L
     }
     scheduler = {"dashboard": False, **options.get("scheduler_kwargs", {})}
     return LocalCluster(**{**defaults, **shape, **options, "scheduler_kwargs": scheduler})
-
-
-def stop_batching(cluster: SpecCluster, client: Client) -> None:
-    """Dask holds messages back for up to 10 ms to send them together. A pass has few."""
-    scheduler: Any = cluster.scheduler
-    streams: list[Any] = [client.scheduler_comm, *scheduler.stream_comms.values()]
-    streams += scheduler.client_comms.values()
-    streams += [w.batched_stream for w in cluster.workers.values() if hasattr(w, "batched_stream")]
-    for stream in streams:
-        stream.interval = 0
 
 
 def _private(server: type) -> type:
@@ -76,27 +65,3 @@ def _native_threads(count: int) -> Iterator[None]:
             yield
     finally:
         pa.set_cpu_count(before)
-
-
-class _LoopbackManager(inproc.Manager):
-    ip = LOOPBACK
-
-
-class _LoopbackBackend(inproc.InProcBackend):
-    """Dask's own backend names its queues after the route to a public address."""
-
-    manager = _LoopbackManager()
-
-    def get_listener(self, loc: str, *arguments: Any, **options: Any) -> Any:
-        listener = super().get_listener(loc or self.manager.new_address(), *arguments, **options)
-        listener.manager = self.manager
-        return listener
-
-
-@contextmanager
-def _offline_inproc() -> Iterator[None]:
-    before, backends["inproc"] = backends["inproc"], _LoopbackBackend()
-    try:
-        yield
-    finally:
-        backends["inproc"] = before

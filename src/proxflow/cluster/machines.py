@@ -5,6 +5,7 @@
 import importlib.util
 import logging
 import shlex
+import signal
 import socket
 import sys
 import tempfile
@@ -12,12 +13,11 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import dask
 from distributed import Scheduler, SchedulerPlugin, Security, SpecCluster, SSHCluster
 
-from proxflow.cluster.dashboard import PRIVATE_ADDRESS
+from proxflow.cluster.privacy import PRIVATE_ADDRESS
 from proxflow.config.settings import ClusterConfig
 from proxflow.errors import ProxflowError
 
@@ -31,12 +31,23 @@ ORPHAN_SECONDS = 60
 """A worker that finds no scheduler for this long ends, and its job with it."""
 
 
+def load_extra(kind: str) -> None:
+    """Import what this kind of cluster needs, the first time on the main thread.
+
+    Importing dask-jobqueue takes over Ctrl-C, which Python allows on no other thread.
+    """
+    if kind == "ssh":
+        _require("asyncssh", extra="ssh", kind=kind)
+    elif kind in BATCH_CLASSES and not sys.modules.get("dask_jobqueue"):
+        _require("dask_jobqueue", extra="batch", kind=kind)
+        ours = signal.getsignal(signal.SIGINT)
+        importlib.import_module("dask_jobqueue")
+        signal.signal(signal.SIGINT, ours)
+
+
 def batch_cluster(config: ClusterConfig, folder: Path, stack: ExitStack) -> SpecCluster:
     """A job is one worker, with `options.cores` threads. The scheduler is in this process."""
-    _require("dask_jobqueue", extra="batch", kind=config.kind)
-    # Its import takes over Ctrl-C, which is ours, and which fails outside the main thread.
-    with mock.patch("signal.signal"):
-        import dask_jobqueue
+    import dask_jobqueue
 
     options = dict(config.options)
     if config.memory != "auto":
@@ -80,7 +91,6 @@ def submit_jobs(cluster: SpecCluster, workers: int) -> None:
 
 def ssh_cluster(config: ClusterConfig, folder: Path, stack: ExitStack) -> SpecCluster:
     """The first of `options.hosts` runs the scheduler, and each of the others a worker."""
-    _require("asyncssh", extra="ssh", kind=config.kind)
     options = dict(config.options)
     hosts = options.get("hosts")
     if not isinstance(hosts, list | tuple) or len(hosts) < 2:

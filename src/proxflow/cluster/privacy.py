@@ -1,9 +1,13 @@
-"""Keeps credentials in `cluster.options` out of messages. Dask's errors quote their arguments."""
+"""Keeps dashboards off the network, and credentials in `cluster.options` out of messages."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from proxflow.errors import HIDDEN, redact
+
+LOOPBACK = "127.0.0.1"
+PRIVATE_ADDRESS = f"{LOOPBACK}:0"
+"""Dask's own default is every interface."""
 
 HARMLESS_KEYS = frozenset(
     {"account", "host", "hosts", "interface", "memory", "port", "project", "queue", "walltime"}
@@ -12,7 +16,7 @@ _SHORTEST_SECRET = 4
 
 
 def without_secrets(message: str, options: Mapping[str, Any]) -> str:
-    """Any value may be a secret, as a line of a job script may, unless its key is harmless."""
+    """Dask's errors quote their arguments. Any value may be secret unless its key is harmless."""
     secrets = {form for value in _values(options) for form in (value, repr(value)[1:-1])}
     for secret in sorted(secrets, key=len, reverse=True):
         if len(secret) >= _SHORTEST_SECRET:

@@ -6,6 +6,7 @@ Planning loads nothing heavy, so that a run with nothing to do costs little more
 import atexit
 import logging
 import threading
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property, partial
@@ -22,7 +23,7 @@ from proxflow.pipeline.host import Host
 from proxflow.pipeline.inputs import survey
 from proxflow.pipeline.interrupts import Interrupts
 from proxflow.pipeline.plan import Job, Plan, plan_jobs
-from proxflow.pipeline.publication import REPORT, Publication
+from proxflow.pipeline.publication import Publication
 from proxflow.pipeline.startup import loading
 
 if TYPE_CHECKING:
@@ -48,7 +49,14 @@ class Session:
         self._one_job = threading.Lock()
         self.interrupts = Interrupts(host, self.stop_cluster)
         if not host.is_main_process:
-            self.interrupts.catch()
+            self.start()
+        elif host.is_module:  # It has no `onstart` of its own.
+            self._load_extra()
+
+    def start(self) -> None:
+        """What only the main thread can do, before any job runs."""
+        self.interrupts.catch()
+        self._load_extra()
 
     @cached_property
     def plan(self) -> Plan:
@@ -101,12 +109,13 @@ class Session:
 
     def report(self) -> None:
         from proxflow.report import write_report
-        from proxflow.results import closing_summary
+        from proxflow.results import closing_summary, record_seconds
         from proxflow.results.documents import Summary
 
-        folder = self.publication.folder
+        folder, started = self.publication.folder, time.perf_counter()
         with self._explained():
-            write_report(folder, folder / REPORT)
+            write_report(folder)
+            record_seconds(folder, {"report": time.perf_counter() - started})
             if log.isEnabledFor(logging.INFO):
                 log.info("\n%s", closing_summary(folder))
             else:
@@ -135,6 +144,13 @@ class Session:
             self._settle()
             self._lock.release()
             self._lock = None
+
+    def _load_extra(self) -> None:
+        if (kind := self.study.config.cluster.kind) != "local":
+            from proxflow.cluster import load_extra
+
+            with self._explained():
+                load_extra(kind)
 
     def _settle(self) -> None:
         self.cache.forget_failures()

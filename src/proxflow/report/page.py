@@ -17,8 +17,8 @@ from proxflow.results.documents import Details, Leaderboard, Summary
 from proxflow.results.leaderboard import setting_keys, setting_text
 
 
-def write_report(folder: Path, out: Path | None = None) -> None:
-    """Describe the published results in `folder`, by default in its report.html."""
+def write_report(folder: Path) -> None:
+    """Describe the published results in `folder`, in its report.html."""
     summary, details, board = Summary.read(folder), Details.read(folder), Leaderboard.read(folder)
     bokeh = Resources("inline", components=["bokeh", "bokeh-api"], log_level="warn")
     page = _templates().get_template("report.html")
@@ -36,7 +36,7 @@ def write_report(folder: Path, out: Path | None = None) -> None:
         confusion=tables.confusion(details.diagnostics),
         bokeh=Markup(bokeh.render_js()),
     )
-    (out or folder / "report.html").write_text(html, encoding="utf-8")
+    (folder / "report.html").write_text(html, encoding="utf-8")
 
 
 def _templates() -> jinja2.Environment:
