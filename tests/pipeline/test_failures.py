@@ -3,12 +3,13 @@ import subprocess
 import sys
 
 import pytest
-from running import run
+from running import run, write_table
 from toy_data import toy_settings, write_toy
 
 from proxflow.errors import ProxflowError
 from proxflow.pipeline import console, lock
 from proxflow.pipeline.cache import Cache, files_in
+from proxflow.pipeline.publication import STAMP, Publication
 
 
 @pytest.fixture(autouse=True)
@@ -57,9 +58,29 @@ def test_a_wrong_loss_is_refused_before_any_features_are_made(tmp_path):
 
 def test_stale_experiments_go_and_the_users_files_stay(tmp_path):
     folder = run(tmp_path, toy_settings(grid={"model.penalty": ["lasso", "ridge"]})).folder
-    (folder / "notes.txt").write_text("mine")
-    assert list(run(tmp_path, toy_settings()).experiments) == ["main"]
-    assert (folder / "notes.txt").read_text() == "mine"
+    mine = [folder / place / "notes.txt" for place in ("", "model", "experiments/penalty=ridge")]
+    for file in (*mine, folder / "report.html"):
+        file.write_text("written")
+    experiments = run(tmp_path, toy_settings()).experiments
+    assert [file.read_text() for file in mine] == 3 * ["written"]
+    assert list(experiments) == ["main", "penalty=ridge"]
+    assert list(experiments["penalty=ridge"].folder.iterdir()) == mine[-1:]
+    assert not (folder / "report.html").exists()
+
+
+def test_a_run_that_dies_while_it_publishes_leaves_nothing_stale(tmp_path, monkeypatch):
+    run(tmp_path, toy_settings(grid={"model.penalty": ["lasso", "ridge"]}))
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr(Publication, "_delete", lambda *_: sys.exit())
+        run(tmp_path, toy_settings())
+    assert not list(tmp_path.glob(f"results/config/{STAMP}*"))
+    assert list(run(tmp_path, toy_settings(grid={"cv.rule": "1se"})).experiments) == ["rule=1se"]
+
+
+def test_a_grid_that_mixes_classes_with_numbers_is_not_ranked(tmp_path):
+    write_table(tmp_path / "toy.csv", {"a": range(30), "y": [10, 20, 50] * 10})
+    with pytest.raises(ProxflowError, match=r"grid\.model\.loss.*multinomial.*squared"):
+        run(tmp_path, toy_settings(grid={"model.loss": ["auto", "multinomial"]}))
 
 
 def flip_a_bit(path):

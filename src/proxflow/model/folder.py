@@ -75,5 +75,5 @@ def _read_arrays(folder: Path, header: dict[str, Any]) -> Linear:
 def _damaged(file: Path) -> ProxflowError:
     return ProxflowError(
         f"{file} is damaged, or belongs to another model.\n"
-        "Copy the model's whole folder again, or run its config again."
+        "Copy the model's whole folder again, or delete it and run its config again."
     )

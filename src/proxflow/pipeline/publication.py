@@ -42,17 +42,19 @@ class Publication:
             return None
 
     def replace(self, draft: Path, key: str, entries: Iterable[str], failed: list[str]) -> None:
-        """Move the draft's files in. Files that the user has put in the folder stay."""
-        files = [path.relative_to(draft).as_posix() for path in files_in(draft)]
+        """Move the draft's files in, and delete our earlier ones. The user's own files stay."""
+        new = Manifest(_names_in(draft), sorted(entries), failed)
+        earlier = self.manifest() or new
+        stale = {REPORT, *earlier.files}.intersection(_names_in(self.folder)) - set(new.files)
         self._withdraw()
-        self.folder.mkdir(parents=True, exist_ok=True)
-        (self.folder / REPORT).unlink(missing_ok=True)
-        for path in list(draft.iterdir()):
-            old = self.folder / path.name
-            if old.is_dir():
-                old.rename(draft / f".old-{path.name}")
-            path.replace(old)
-        write_json(self.folder / _MANIFEST, asdict(Manifest(files, sorted(entries), failed)))
+        # Until the stale files are gone they are listed too, in case this run is killed.
+        write_json(self.folder / _MANIFEST, asdict(new) | {"files": [*new.files, *stale]})
+        for name in new.files:
+            (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (draft / name).replace(self.folder / name)
+        for name in stale:
+            self._delete(Path(name))
+        write_json(self.folder / _MANIFEST, asdict(new))
         shutil.rmtree(draft)
         self.stamp(key).touch()
 
@@ -69,6 +71,17 @@ class Publication:
     def _withdraw(self) -> None:
         for stamp in list(self.folder.glob(f"{STAMP}*")):
             stamp.unlink()
+
+    def _delete(self, file: Path) -> None:
+        """With the folders that it leaves empty."""
+        (self.folder / file).unlink()
+        for parent in file.parents[:-1]:
+            if not any((self.folder / parent).iterdir()):
+                (self.folder / parent).rmdir()
+
+
+def _names_in(folder: Path) -> list[str]:
+    return [path.relative_to(folder).as_posix() for path in files_in(folder)]
 
 
 def entries_in_use(cache: Cache) -> set[str]:

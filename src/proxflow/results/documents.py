@@ -123,7 +123,6 @@ class Details(Document):
     columns: list[ColumnNote]
     """At most a few hundred of each role."""
     roles: dict[str, int]
-    notes: list[str]
 
 
 class Standing(Record):

@@ -11,7 +11,6 @@ import numpy as np
 from proxflow.arrays import Floats, Ints
 from proxflow.data.design import Design, Scaling
 from proxflow.data.table import ColumnNote, Table
-from proxflow.errors import redact
 from proxflow.metrics import Diagnostics, metric_names
 from proxflow.results.coefficients import Coefficients
 from proxflow.results.documents import Details, Diagnosed, Summary, ValidationCurve
@@ -36,7 +35,6 @@ class Experiment:
     diagnostics: Diagnostics
     diagnosed_on: Diagnosed
     test: Mapping[str, float] = field(default_factory=dict)
-    notes: Sequence[str] = ()
 
 
 def write_experiment(folder: Path, experiment: Experiment) -> None:
@@ -116,7 +114,6 @@ def _details(experiment: Experiment, coefficients: Coefficients) -> Details:
         diagnosed_on=experiment.diagnosed_on,
         columns=_first_of_each_role(experiment.table.notes),
         roles=Counter(note.role for note in experiment.table.notes),
-        notes=[redact(note) for note in experiment.notes],
     )
 
 

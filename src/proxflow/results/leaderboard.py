@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from proxflow.errors import ConfigError
 from proxflow.metrics import higher_is_better
 from proxflow.results.documents import Leaderboard, Standing, Summary
 from proxflow.spreadsheet import write_csv
@@ -13,7 +14,9 @@ from proxflow.spreadsheet import write_csv
 
 def rank(standings: Sequence[Standing], named: str | None) -> Leaderboard:
     """`named` is the user's own `cv.metric`. Ties keep the order of the grid."""
-    metric = _common_metric([each.summary for each in standings if each.summary], named)
+    summaries = [each.summary for each in standings if each.summary]
+    _check_one_task(summaries)
+    metric = _common_metric(summaries, named)
 
     def place(standing: Standing) -> tuple[bool, float]:
         score = standing.summary.cv.get(metric) if standing.summary and metric else None
@@ -22,6 +25,17 @@ def rank(standings: Sequence[Standing], named: str | None) -> Leaderboard:
         return False, -score if higher_is_better(metric) else score
 
     return Leaderboard(metric=metric, standings=sorted(standings, key=place))
+
+
+def _check_one_task(summaries: Sequence[Summary]) -> None:
+    """The config alone does not tell which task `loss: auto` stands for."""
+    if len({bool(summary.classes) for summary in summaries}) > 1:
+        losses = " and ".join(sorted({summary.loss for summary in summaries}))
+        raise ConfigError(
+            "grid.model.loss",
+            f"it gives {losses} on this target, and no metric compares regression with "
+            "classification. Use a config for each.",
+        )
 
 
 def _common_metric(summaries: Sequence[Summary], named: str | None) -> str | None:

@@ -6,9 +6,8 @@ from importlib.metadata import version
 from typing import Any
 
 from proxflow.config.settings import Config
-from proxflow.errors import redact
+from proxflow.errors import HIDDEN, redact
 
-HIDDEN = "***"
 PACKAGES = (
     *("proxflow", "numpy", "scipy", "numba", "pyarrow"),
     *("zarr", "dask", "distributed", "snakemake", "mmh3"),

@@ -37,8 +37,8 @@ class Run:
     """None unless the user named one."""
 
 
-def publish(folder: Path, entries: Sequence[Entry], run: Run) -> Entry:
-    """Fill `folder` with every experiment's files, and the winner's at the top. Returns it."""
+def publish(folder: Path, entries: Sequence[Entry], run: Run) -> None:
+    """Fill `folder` with every experiment's files, and the winner's at the top."""
     board = rank([_standing(entry, run) for entry in entries], run.metric)
     best = board.standings[0]
     if best.summary is None:
@@ -51,7 +51,6 @@ def publish(folder: Path, entries: Sequence[Entry], run: Run) -> Entry:
     shutil.copytree(folder / EXPERIMENTS / best.id, folder, dirs_exist_ok=True)
     best.summary.model_copy(update={"fits_computed": run.fits_computed}).write(folder)
     write_leaderboard(folder, board)
-    return by_id[best.id]
 
 
 def record_seconds(folder: Path, seconds: Mapping[str, float]) -> None:
