@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 from importlib.metadata import version
@@ -110,3 +111,12 @@ def test_a_wrong_flag_gets_two_lines(tmp_path, arguments, words):
     usage, message = finish(start(tmp_path, "run", *arguments), status=2).stderr.splitlines()
     assert usage.startswith("usage: proxflow")
     assert words in message
+
+
+def test_flags_reach_snakemake_and_replace_single_keys(tmp_path):
+    run(tmp_path, toy_settings(cv={"seed": 1}), name="trial")
+    config = write_config(tmp_path, toy_settings())
+    flags = ["-n", "--config", "name=trial", "cv={seed: 1}"]
+    plan = finish(start(tmp_path, "run", config, *flags)).stdout
+    assert re.findall(r"rule (\w+):", plan) == ["report", "all"]
+    assert "results/trial/report.html" in plan
