@@ -48,8 +48,16 @@ def test_arrays_come_back_contiguous_and_read_only(tmp_path, stored):
 
 def test_zarr_itself_reads_the_store(chunk):
     group = zarr.open_group(chunk.path, mode="r", zarr_format=3)
-    dtype, start, shape = group.attrs["proxflow"]["content"]["spans"]["strided"]
-    np.testing.assert_array_equal(group[dtype][start : start + shape[0]], ARRAYS["strided"])
+    home, start, dtype, shape = group.attrs["proxflow"]["content"]["spans"]["strided"]
+    found = np.frombuffer(group[home][start:], dtype, shape[0])
+    np.testing.assert_array_equal(found, ARRAYS["strided"])
+
+
+def test_a_large_array_is_a_zarr_array_of_its_own(tmp_path):
+    arrays = {"small": np.arange(3), "large": np.arange(2**22 + 2, dtype=float).reshape(2, -1)}
+    chunk = ZarrSink(tmp_path).write("part", 1, arrays)
+    np.testing.assert_equal(dict(chunk.load()), arrays)
+    np.testing.assert_array_equal(zarr.open_group(chunk.path)["main"][:], arrays["large"].ravel())
 
 
 def test_a_handle_pickles_without_its_arrays(tmp_path):
@@ -80,7 +88,7 @@ def flip_a_bit(file):
 def test_damage_is_never_read_as_data(tmp_path, chunk, damage, reason, seen_before):
     if seen_before:
         chunk.load()
-    damage(tmp_path / "part.zarr" / "float64" / "c.0")
+    damage(tmp_path / "part.zarr" / "rest" / "c.0")
     chunk.prefetch()
     with pytest.raises(DamagedStoreError, match=reason) as raised:
         chunk.load()

@@ -1,8 +1,8 @@
 """Named arrays as one Zarr v3 group, written by Zarr and read by mapping its files.
 
-Creating a Zarr array takes milliseconds, so arrays of one dtype are joined into one, and the
-group's attributes say where each lies. Each Zarr array is a single uncompressed chunk followed by
-its CRC32C.
+Creating a Zarr array takes milliseconds, so a group has at most two: `main`, if one array makes up
+most of the data, and the bytes of the `rest`. The group's attributes say where each array lies.
+Each Zarr array is a single uncompressed chunk followed by its CRC32C.
 """
 
 import errno
@@ -27,7 +27,8 @@ from proxflow.errors import DamagedStoreError, ProxflowError
 
 FORMAT = 1
 METADATA = "zarr.json"
-_DATA = "c.0"
+_MAIN, _REST, _DATA = "main", "rest", "c.0"
+_WORTH_AN_ARRAY = 2**24
 _ALIGNMENT = 64
 _CRC_BYTES = 4
 _CRC_STEP = 2**20
@@ -36,22 +37,27 @@ _PAGE = 4096
 
 @dataclass(frozen=True)
 class _Span:
-    """Where an array lies in the joined array of its dtype."""
+    """Where an array lies: in which Zarr array, and from which byte."""
 
-    dtype: str
+    home: str
     start: int
+    dtype: str
     shape: tuple[int, ...]
 
     @property
     def stop(self) -> int:
-        return self.start + math.prod(self.shape)
+        return self.start + math.prod(self.shape) * np.dtype(self.dtype).itemsize
+
+    def view(self, body: Array) -> Array:
+        little_endian = np.dtype(self.dtype).newbyteorder("<")
+        return body[self.start : self.stop].view(little_endian).reshape(self.shape)
 
 
 @dataclass(frozen=True)
 class Header:
     spans: Mapping[str, _Span]
     lengths: Mapping[str, int]
-    """Of the joined array of each dtype."""
+    """Of each Zarr array, in bytes."""
     note: Any
     """Whatever JSON the writer added."""
 
@@ -64,16 +70,17 @@ def write_group(path: Path, arrays: Arrays, note: Any = None) -> None:
     header = _lay_out(arrays, note)
     with _published(path) as draft:
         group = zarr.create_group(draft, attributes={"proxflow": _sealed(header)})
-        for dtype, length in header.lengths.items():
+        for home in header.lengths:
+            content = _content(arrays, header, home)
             group.create_array(
-                dtype,
-                shape=(length,),
-                chunks=(length,),
-                dtype=dtype,
+                home,
+                shape=content.shape,
+                chunks=content.shape,
+                dtype=content.dtype,
                 compressors=Crc32cCodec(),
                 chunk_key_encoding={"name": "default", "separator": "."},
                 config={"write_empty_chunks": True},
-            )[:] = _joined(arrays, header, dtype)
+            )[:] = content
 
 
 def read_header(path: Path) -> Header:
@@ -89,45 +96,47 @@ def read_header(path: Path) -> Header:
         raise DamagedStoreError(file, f"has format {version}, and this proxflow reads {FORMAT}")
     if _checksum_json(content) != checksum:
         raise DamagedStoreError(file, "fails its checksum")
-    spans = {name: _Span(d, start, tuple(s)) for name, (d, start, s) in content["spans"].items()}
+    spans = {
+        name: _Span(home, start, dtype, tuple(shape))
+        for name, (home, start, dtype, shape) in content["spans"].items()
+    }
     return Header(spans, content["lengths"], content["note"])
 
 
 def data_files(path: Path, header: Header) -> tuple[str, ...]:
-    return tuple(str(path / dtype / _DATA) for dtype in header.lengths)
+    return tuple(str(path / home / _DATA) for home in header.lengths)
 
 
 def map_arrays(path: Path, header: Header, *, verify: bool = True) -> Arrays:
     """Read-only views of the files. They take page cache, not anonymous memory."""
-    joined = {
-        dtype: _map_file(path / dtype / _DATA, np.dtype(dtype), length, verify)
-        for dtype, length in header.lengths.items()
+    bodies = {
+        home: _map_file(path / home / _DATA, length, verify)
+        for home, length in header.lengths.items()
     }
-    return {
-        name: joined[span.dtype][span.start : span.stop].reshape(span.shape)
-        for name, span in header.spans.items()
-    }
+    return {name: span.view(bodies[span.home]) for name, span in header.spans.items()}
 
 
 def _lay_out(arrays: Arrays, note: Any) -> Header:
     spans: dict[str, _Span] = {}
     lengths: Counter[str] = Counter()
+    # An array of its own spares the main one a copy, and costs as much as copying megabytes.
+    large = max(sum(array.nbytes for array in arrays.values()) / 2, _WORTH_AN_ARRAY)
     for name, array in arrays.items():
-        dtype, step = array.dtype.name, _ALIGNMENT // array.itemsize
-        spans[name] = _Span(dtype, -(-lengths[dtype] // step) * step, array.shape)
-        lengths[dtype] = max(spans[name].stop, 1)  # Zarr has no chunks of length 0.
+        home = _MAIN if array.nbytes > large else _REST
+        start = -(-lengths[home] // _ALIGNMENT) * _ALIGNMENT
+        spans[name] = _Span(home, start, array.dtype.name, array.shape)
+        lengths[home] = max(spans[name].stop, 1)  # Zarr has no chunks of length 0.
     return Header(spans, lengths, note)
 
 
-def _joined(arrays: Arrays, header: Header, dtype: str) -> Array:
-    members = {name: span for name, span in header.spans.items() if span.dtype == dtype}
-    for name in members:
-        if arrays[name].size == header.lengths[dtype]:
-            return arrays[name].reshape(-1)
-    joined = np.zeros(header.lengths[dtype], dtype)
+def _content(arrays: Arrays, header: Header, home: str) -> Array:
+    members = {name: span for name, span in header.spans.items() if span.home == home}
+    if home == _MAIN:
+        return arrays[next(iter(members))].reshape(-1)
+    body = np.zeros(header.lengths[home], np.uint8)
     for name, span in members.items():
-        joined[span.start : span.stop].reshape(span.shape)[...] = arrays[name]
-    return joined
+        span.view(body)[...] = arrays[name]
+    return body
 
 
 def _sealed(header: Header) -> dict[str, Any]:
@@ -168,7 +177,7 @@ def _rename_over(draft: Path, path: Path) -> None:
             _rename_over(entry, path / entry.name)
 
 
-def _map_file(file: Path, dtype: np.dtype[Any], length: int, verify: bool) -> Array:
+def _map_file(file: Path, length: int, verify: bool) -> Array:
     import pyarrow as pa  # Its maps outlive their descriptors; those of `mmap` do not.
 
     try:
@@ -176,13 +185,13 @@ def _map_file(file: Path, dtype: np.dtype[Any], length: int, verify: bool) -> Ar
             raw = np.frombuffer(source.read_buffer(), np.uint8)
     except FileNotFoundError:
         raise DamagedStoreError(file, "is missing") from None
-    expected = length * dtype.itemsize + _CRC_BYTES
+    expected = length + _CRC_BYTES
     if len(raw) != expected:
         raise DamagedStoreError(file, f"has {len(raw)} bytes instead of {expected}")
     body, trailer = raw[:-_CRC_BYTES], raw[-_CRC_BYTES:]
     if verify and _checksum(body) != int.from_bytes(trailer.tobytes(), "little"):
         raise DamagedStoreError(file, "fails its checksum")
-    return body.view(dtype.newbyteorder("<"))
+    return body
 
 
 def _checksum(body: Array) -> int:
