@@ -106,7 +106,7 @@ class OperatorPenalty:
         target = theta - gradient / self.lipschitz
         return gradient + (target - self._prox(target, 1 / self.lipschitz)) * self.lipschitz
 
-    def worst_gap(self, residual: Floats, diagonal: Floats) -> None:
+    def ridge(self) -> None:
         """Nothing is known of the operator's curvature."""
 
     def _prox(self, theta: Floats, step: float) -> Floats:

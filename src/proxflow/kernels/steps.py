@@ -15,13 +15,16 @@ def gradient_step(
     gradient: Floats,
     diagonal: Floats,
     lipschitz: Floats,
+    factors: Floats,
+    extra: Floats,
     curvature: Floats,
     target: Floats,
 ) -> None:
-    """curvature = diagonal * lipschitz, and target = theta - gradient / curvature."""
+    """curvature = diagonal * lipschitz + factors * extra; target = theta - gradient / curvature."""
     for j in range(len(theta)):
+        factor = factors[j]
         for lane in range(len(lipschitz)):
-            bend = diagonal[j, lane] * lipschitz[lane]
+            bend = diagonal[j, lane] * lipschitz[lane] + factor * extra[lane]
             curvature[j, lane] = bend
             target[j, lane] = theta[j, lane] - gradient[j, lane] / bend
 
@@ -50,16 +53,26 @@ def extrapolate(stepped: Floats, last_stepped: Floats, momentum: Floats, ahead: 
 
 @kernel
 def secant_products(
-    theta: Floats, gradient: Floats, new_theta: Floats, new_gradient: Floats, diagonal: Floats
+    theta: Floats,
+    gradient: Floats,
+    new_theta: Floats,
+    new_gradient: Floats,
+    diagonal: Floats,
+    factors: Floats,
+    l2: Floats,
 ) -> tuple[Floats, Floats]:
-    """By lane, s.y and y.y / diagonal over the coefficients that moved (s, y: the changes)."""
+    """By lane, s.y and y.y / diagonal over the coefficients that moved.
+
+    s and y are the changes in theta and the gradient. The ridge, factors * l2, counts in both.
+    """
     sy, yy = np.zeros(theta.shape[1]), np.zeros(theta.shape[1])
     for j in range(len(theta)):
+        factor = factors[j]
         for lane in range(theta.shape[1]):
-            s = new_theta[j, lane] - theta[j, lane]
-            y = new_gradient[j, lane] - gradient[j, lane]
+            s, ridge = new_theta[j, lane] - theta[j, lane], factor * l2[lane]
+            y = new_gradient[j, lane] - gradient[j, lane] + ridge * s
             sy[lane] += s * y
-            yy[lane] += (s != 0) * (y / diagonal[j, lane] * y)
+            yy[lane] += (s != 0) * (y / (diagonal[j, lane] + ridge) * y)
     return sy, yy
 
 

@@ -12,7 +12,7 @@ from proxflow.kernels.descent import minimize_quadratics
 from proxflow.kernels.factored import Factored, minimize_factored
 from proxflow.kernels.steps import gradient_step, secant_products
 from proxflow.optim.batch import Point, inner, model_major, sum_by_model, take_models
-from proxflow.optim.penalties import Penalty
+from proxflow.optim.penalties import Penalty, Ridge
 
 _WORTH_THREADS = 1 << 20
 
@@ -29,6 +29,14 @@ class Pace:
 def _in_threads(work: Callable[[Any], None], items: Iterable[Any], threads: int) -> None:
     with ThreadPoolExecutor(threads) as pool:
         list(pool.map(work, items))
+
+
+def _ridge_of(penalty: Penalty, point: Point) -> Ridge:
+    """Rare columns that share their rows overlap a hundredfold, but weigh nothing beside a ridge."""
+    rows, lanes = point.theta.shape
+    return penalty.ridge() or Ridge(
+        np.zeros(rows, point.theta.dtype), np.zeros(lanes, point.theta.dtype)
+    )
 
 
 def _edges(penalty: Penalty, size: int, outputs: int, like: Floats) -> tuple[Floats, Floats]:
@@ -168,21 +176,29 @@ class Metric:
     def step(self, point: Point, pace: Pace, penalty: Penalty) -> Floats:
         """argmin_x gradient.(x - theta) + lipschitz |x - theta|^2 / 2 + penalty(x)"""
         by_lane = np.repeat(pace.lipschitz, point.outputs).astype(point.theta.dtype)
+        ridge, size = _ridge_of(penalty, point), self.block.size if self.block else 0
+        # Outside the block the estimate scales the ridge too, of which the prox supplies one part.
+        factors, extra = ridge.factors.copy(), ridge.l2 * np.maximum(by_lane - 1, 0)
+        factors[:size] = 0
         curvature, target = np.empty_like(point.theta), np.empty_like(point.theta)
-        gradient_step(point.theta, point.gradient, self.diagonal, by_lane, curvature, target)
+        gradient_step(
+            point.theta, point.gradient, self.diagonal, by_lane, factors, extra, curvature, target
+        )
         stepped = penalty.prox(target, curvature)
         if self.block:
-            stepped[: self.block.size] = self.block.step(point, curvature, pace, penalty)
+            stepped[:size] = self.block.step(point, curvature, pace, penalty)
         return stepped
 
-    def observed_lipschitz(self, old: Point, new: Point) -> Floats:
+    def observed_lipschitz(self, old: Point, new: Point, penalty: Penalty) -> Floats:
         """y.y / s.y in this metric, or 0 where the two points do not tell.
 
         Unlike s.y / s.s, it notices a direction of high curvature before the objective rises.
         """
         size, outputs = self.block.size if self.block else 0, old.outputs
-        matrices = old.theta, old.gradient, new.theta, new.gradient, self.diagonal
-        sy, yy = (sum_by_model(p, outputs) for p in secant_products(*(m[size:] for m in matrices)))
+        ridge = _ridge_of(penalty, old)
+        by_row = old.theta, old.gradient, new.theta, new.gradient, self.diagonal, ridge.factors
+        by_lane = secant_products(*(array[size:] for array in by_row), ridge.l2)  # type: ignore[call-arg]
+        sy, yy = (sum_by_model(product, outputs) for product in by_lane)
         with np.errstate(all="ignore"):
             if self.block:
                 s = new.theta[:size] - old.theta[:size]

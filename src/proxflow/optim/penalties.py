@@ -42,6 +42,18 @@ class NormTerms:
     """(models, coordinates)"""
 
 
+@dataclass(frozen=True)
+class Ridge:
+    """A curvature of factors[row] * l2[lane]."""
+
+    factors: Floats
+    l2: Floats
+
+    def worst_gap(self, residual: Floats, diagonal: Floats, outputs: int) -> Floats:
+        """What strong convexity says of the gap, in the directions where the loss is flat."""
+        return sum_by_model(shrinkage.ridge_gap(residual, diagonal, self.factors, self.l2), outputs)
+
+
 class Penalty(Protocol):
     @property
     def box(self) -> Box | None: ...
@@ -59,8 +71,8 @@ class Penalty(Protocol):
     def pressure(self, gradient: Floats) -> Floats:
         """A coefficient at zero stays there while this is at most 1. Bounds are not considered."""
 
-    def worst_gap(self, residual: Floats, diagonal: Floats) -> Floats | None:
-        """What strong convexity, if there is any, says of the gap where the loss is flat."""
+    def ridge(self) -> Ridge | None:
+        """The strongly convex part, if there is one."""
 
     def norm_terms(self, rows: Ints) -> NormTerms:
         """The penalty on these rows, for steps in a dense metric."""
@@ -104,11 +116,8 @@ class ElasticNet:
     def pressure(self, gradient: Floats) -> Floats:
         return _ratio(np.abs(gradient), self.factors[:, None] * self.l1)
 
-    def worst_gap(self, residual: Floats, diagonal: Floats) -> Floats | None:
-        if not self.l2.all():
-            return None
-        by_lane = shrinkage.ridge_gap(residual, diagonal, self.factors, self.l2)
-        return sum_by_model(by_lane, self.outputs)
+    def ridge(self) -> Ridge | None:
+        return Ridge(self.factors, self.l2) if self.l2.all() else None
 
     def norm_terms(self, rows: Ints) -> NormTerms:
         l1, l2 = (self.factors[rows, None] * part for part in (self.l1, self.l2))
@@ -188,7 +197,7 @@ class GroupLasso:
         pull = self.groups.norms(gradient, self.outputs)
         return self._by_row(_ratio(pull, self.weights), gradient)
 
-    def worst_gap(self, residual: Floats, diagonal: Floats) -> Floats | None:
+    def ridge(self) -> Ridge | None:
         return None
 
     def norm_terms(self, rows: Ints) -> NormTerms:

@@ -17,6 +17,7 @@ from proxflow.arrays import Floats, Ints
 from proxflow.optim.batch import Point, inner
 from proxflow.optim.curvature import Metric
 from proxflow.optim.driver import Request
+from proxflow.optim.penalties import Ridge
 from proxflow.optim.tuned import next_momentum
 
 _DECREASE = 0.9
@@ -33,7 +34,7 @@ class Proximable(Protocol):
 
     def residual(self, theta: Floats, gradient: Floats) -> Floats: ...
 
-    def worst_gap(self, residual: Floats, diagonal: Floats) -> Floats | None: ...
+    def ridge(self) -> Ridge | None: ...
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,8 @@ class Textbook:
         point, outputs = self.point, self.point.outputs
         residual = self.penalty.residual(point.theta, point.gradient)
         decrement = inner(residual, residual / self.metric.diagonal, outputs)
-        gap = self.penalty.worst_gap(residual, self.metric.diagonal)
+        ridge = self.penalty.ridge()
+        gap = ridge and ridge.worst_gap(residual, self.metric.diagonal, outputs)
         curvature = np.tile(np.repeat(self.lipschitz, outputs), (len(point.theta), 1))
         stepped: Floats = self._ahead.theta - self._slope() / curvature
         if not self.recipe.smooth_penalty:

@@ -60,9 +60,8 @@ class TunedFista:
         ahead = np.empty_like(stepped)
         extrapolate(stepped, self._stepped, momentum, ahead)
         self._stepped, self._decrement = stepped, decrement
-        gap = (
-            None if self.metric.is_exact else self.penalty.worst_gap(residual, self.metric.diagonal)
-        )
+        ridge = None if self.metric.is_exact else self.penalty.ridge()
+        gap = ridge and ridge.worst_gap(residual, self.metric.diagonal, outputs)
         return Request(
             self.penalty.box.clip(ahead) if self.penalty.box else ahead, decrement, 1, gap
         )
@@ -70,7 +69,7 @@ class TunedFista:
     def tell(self, result: Point) -> None:
         total = result.loss + self.penalty.value(result.theta)
         rejected = ~(total <= self.total + self.point.noise)
-        observed = self.metric.observed_lipschitz(self.point, result)
+        observed = self.metric.observed_lipschitz(self.point, result, self.penalty)
         retreat = np.where(self._momentum > 0, 1.0, np.where(self._rejected, 8.0, 2.0))
         least = np.where(rejected, retreat, _RELAXATION)
         # A wild step sees curvature far from here, so one pass may only raise the estimate so much.
