@@ -72,6 +72,8 @@ def test_results_follow_the_config_back_and_forth(tmp_path):
     lasso = result.coefficients
     assert run_with(model={"penalty": "ridge"}) == (["fit", "aggregate"], all_fits)
     assert result.summary["penalty"] == "ridge"
+    (experiment,) = (result.folder / "experiments").iterdir()
+    assert {"report.html", "leaderboard.csv"} < {file.name for file in experiment.iterdir()}
     assert run_with() == ([], 0)
     assert result.coefficients == lasso
     assert "ridge" not in re.sub(r"(?s)<script.*?</script>", "", page(result))

@@ -32,7 +32,7 @@ def _in_threads(work: Callable[[Any], None], items: Iterable[Any], threads: int)
 
 
 def _ridge_of(penalty: Penalty, point: Point) -> Ridge:
-    """Rare columns that share their rows overlap a hundredfold, but weigh nothing beside a ridge."""
+    """Rare columns that share rows overlap a hundredfold, but weigh nothing beside a ridge."""
     rows, lanes = point.theta.shape
     return penalty.ridge() or Ridge(
         np.zeros(rows, point.theta.dtype), np.zeros(lanes, point.theta.dtype)

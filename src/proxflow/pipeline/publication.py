@@ -9,6 +9,7 @@ from pathlib import Path
 from proxflow.pipeline.cache import Cache, files_in, write_json
 
 REPORT = "report.html"
+_SUMMARY = "summary.json"
 STAMP = ".shows-"
 _MANIFEST = ".manifest.json"
 
@@ -45,7 +46,14 @@ class Publication:
         """Move the draft's files in, and delete our earlier ones. The user's own files stay."""
         new = Manifest(_names_in(draft), sorted(entries), failed)
         earlier = self.manifest() or new
-        stale = {REPORT, *earlier.files}.intersection(_names_in(self.folder)) - set(new.files)
+        reports = {
+            (Path(name).parent / REPORT).as_posix()
+            for name in earlier.files
+            if name.endswith(_SUMMARY)
+        }
+        stale = {REPORT, *reports, *earlier.files}.intersection(_names_in(self.folder)) - set(
+            new.files
+        )
         self._withdraw()
         # Until the stale files are gone they are listed too, in case this run is killed.
         write_json(self.folder / _MANIFEST, asdict(new) | {"files": [*new.files, *stale]})

@@ -13,15 +13,24 @@ from proxflow.report.grid_charts import convergence_chart, learning_curve
 from proxflow.report.path_charts import coefficient_chart, validation_charts
 from proxflow.report.prediction_charts import prediction_charts
 from proxflow.results import wording
-from proxflow.results.documents import Details, Leaderboard, Summary
+from proxflow.results.documents import EXPERIMENTS, Details, Leaderboard, Summary
 from proxflow.results.leaderboard import setting_keys, setting_text
 
 
 def write_report(folder: Path) -> None:
-    """Describe the published results in `folder`, in its report.html."""
-    summary, details, board = Summary.read(folder), Details.read(folder), Leaderboard.read(folder)
+    """Describe the published results in report.html, and each experiment in one of its own."""
+    board = Leaderboard.read(folder)
     bokeh = Resources("inline", components=["bokeh", "bokeh-api"], log_level="warn")
-    page = _templates().get_template("report.html")
+    page = _templates().get_template("report.html", globals={"bokeh": Markup(bokeh.render_js())})
+    _write_page(page, folder, folder, board)
+    for standing in board.standings:
+        if standing.error is None:
+            alone = board.model_copy(update={"standings": [standing]})
+            _write_page(page, folder, folder / EXPERIMENTS / standing.id, alone)
+
+
+def _write_page(page: jinja2.Template, run: Path, folder: Path, board: Leaderboard) -> None:
+    summary, details = Summary.read(folder), Details.read(folder)
     html = page.render(
         summary=summary,
         details=details,
@@ -30,11 +39,10 @@ def write_report(folder: Path) -> None:
         lambda_charts=list(validation_charts(summary, details)),
         path_charts=list(coefficient_chart(summary, details)),
         prediction_charts=list(prediction_charts(details.diagnostics)),
-        convergence_charts=list(convergence_chart(folder, summary, board)),
+        convergence_charts=list(convergence_chart(run, summary, board)),
         learning_charts=list(learning_curve(summary, board)),
         feature_groups=tables.feature_groups(summary, details),
         confusion=tables.confusion(details.diagnostics),
-        bokeh=Markup(bokeh.render_js()),
     )
     (folder / "report.html").write_text(html, encoding="utf-8")
 

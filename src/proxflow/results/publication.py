@@ -51,6 +51,8 @@ def publish(folder: Path, entries: Sequence[Entry], run: Run) -> None:
     shutil.copytree(folder / EXPERIMENTS / best.id, folder, dirs_exist_ok=True)
     best.summary.model_copy(update={"fits_computed": run.fits_computed}).write(folder)
     write_leaderboard(folder, board)
+    for experiment in (folder / EXPERIMENTS).iterdir():
+        shutil.copy(folder / "leaderboard.csv", experiment)
 
 
 def record_seconds(folder: Path, seconds: Mapping[str, float]) -> None:
