@@ -49,7 +49,7 @@ def _measure(objective: DataLoss, theta: Floats, plan: Plan) -> Metric:
         least, lanes = _FLOOR_DIAGONAL * frame.variance, objective.fit_of_lane
         centre_diagonal(sums.first, sums.second, bend, frame.mean, least, lanes, diagonal)
     if plan.size:
-        halves = sums.halves * (rows / sampled)
+        halves = np.multiply(sums.halves, rows / sampled, out=sums.halves)
         diagonal[: plan.size], block = _block(objective, plan, halves, bend, sampled)
     is_exact = plan.exact or (whole and not frame.has_sparse)
     return Metric(_in_scaled_units(objective, diagonal, bend), block, plan.lifetime, is_exact)

@@ -13,6 +13,8 @@ from proxflow.engine.objective import DataLoss
 from proxflow.optim.losses import Squared
 
 _SMALLEST_BLOCK, _ALWAYS_WHOLE, _LARGEST_BLOCK = 64, 400, 2048
+_LARGEST_PARTIAL = 1200
+"""Beyond it a block saves few passes, and its upkeep on the driver leaves the workers idle."""
 _ROWS_PER_FEATURE, _ROWS_PER_BUSY_FEATURE = 100, 30
 _MOST_SHARED = 8
 _PARTIAL_LIFETIME = 6
@@ -47,7 +49,7 @@ def block_size(objective: DataLoss, spent: int, whole_only: bool) -> int:
     impatience = max(spent / _PARTIAL_LIFETIME - 1, 1) ** 0.5
     if rows <= min(whole * impatience, most):
         return rows
-    return 0 if whole_only else _if_useful(objective, min(worthwhile, most))
+    return 0 if whole_only else _if_useful(objective, min(worthwhile, most, _LARGEST_PARTIAL))
 
 
 def hessian_nanoseconds(objective: DataLoss, size: int) -> float:
