@@ -63,7 +63,7 @@ class Textbook:
         residual = self.penalty.residual(point.theta, point.gradient)
         decrement = inner(residual, residual / self.metric.diagonal, outputs)
         ridge = self.penalty.ridge()
-        gap = ridge and ridge.worst_gap(residual, self.metric.diagonal, outputs)
+        gap = ridge.worst_gap(residual, self.metric.diagonal, outputs) if ridge else None
         curvature = np.tile(np.repeat(self.lipschitz, outputs), (len(point.theta), 1))
         stepped: Floats = self._ahead.theta - self._slope() / curvature
         if not self.recipe.smooth_penalty:

@@ -61,7 +61,7 @@ class TunedFista:
         extrapolate(stepped, self._stepped, momentum, ahead)
         self._stepped, self._decrement = stepped, decrement
         ridge = None if self.metric.is_exact else self.penalty.ridge()
-        gap = ridge and ridge.worst_gap(residual, self.metric.diagonal, outputs)
+        gap = ridge.worst_gap(residual, self.metric.diagonal, outputs) if ridge else None
         return Request(
             self.penalty.box.clip(ahead) if self.penalty.box else ahead, decrement, 1, gap
         )
