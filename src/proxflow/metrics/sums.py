@@ -10,7 +10,7 @@ import numpy as np
 from proxflow.arrays import Floats
 from proxflow.metrics.scores import Scored, Task
 
-_TILE_VALUES = 1 << 14
+_TILE_VALUES = 1 << 15
 """Margins taken at a time, so that NumPy's temporaries stay in the cache."""
 
 
@@ -66,12 +66,21 @@ class LossSums(Sums):
     names = ("loss",)
 
     def terms(self, block: Scored, weight: Floats) -> dict[str, Floats]:
-        from proxflow.optim.losses import loss_named  # Reading results needs no compiler.
+        # Reading results needs no compiler.
+        from proxflow.kernels.lanes import padded
+        from proxflow.optim.losses import NO_SMOOTHING, LaneSettings, Targets, loss_named
 
-        y = block.y
+        rows, models, outputs = block.margins.shape
+        y = block.y.astype(np.float64)
         if self.task.classes and self.task.loss != "multinomial":
             y = np.where(y == self.task.positive, 1.0, -1.0)
-        return {"loss": weight @ loss_named(self.task.loss).values(y, block.margins)}
+        margins = np.zeros((rows, padded(models * outputs)))
+        margins[:, : models * outputs] = block.margins.reshape(rows, -1)
+        sums, no_slopes = np.zeros((2, 1, margins.shape[1]))
+        targets = Targets(y, weight.copy(), np.zeros(rows, np.int64))
+        lanes = LaneSettings(no_slopes, np.full_like(sums, NO_SMOOTHING), outputs)
+        loss_named(self.task.loss).derive(margins, targets, lanes, False, sums)
+        return {"loss": sums[0, : models * outputs : outputs]}
 
     def metrics(self) -> dict[str, Floats]:
         # Wherever a loss gives probabilities, it is their log loss.
