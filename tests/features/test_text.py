@@ -112,7 +112,7 @@ def test_idf_does_not_see_the_held_out_document():
 def test_each_fit_has_scikit_learns_tfidf_for_each_column(fraction):
     rng = np.random.default_rng(1)
     columns = {"a": documents(rng, 60, 200), "b": documents(rng, 60)}
-    table = make_table(rng.integers(0, 2, 60), text=columns, chunk=17, weight=rng.random(60))
+    table = make_table(rng.integers(0, 2, 60), text=columns, chunk=17)
     done = prepare(table, fraction=fraction, hash_bits=8, ngrams=2)
     counts = [hashing_vectorizer(8, 2).transform(column) for column in columns.values()]
     for fit in range(4):
@@ -120,6 +120,22 @@ def test_each_fit_has_scikit_learns_tfidf_for_each_column(fraction):
             TfidfTransformer().fit(c[done.trains(fit)]).transform(c).toarray() for c in counts
         ]
         np.testing.assert_allclose(done.scaled(fit), np.hstack(blocks)[:, done.design.addresses])
+
+
+@pytest.mark.parametrize("idf", ["smooth", "plain"])
+def test_a_weight_of_two_is_a_repeated_document(idf):
+    rng = np.random.default_rng(3)
+    corpus, weight, fold = np.array(documents(rng, 40)), rng.integers(1, 4, 40), np.arange(40) % 2
+
+    def by_word(rows, weight):
+        table = make_table(rows, text={"t": list(corpus[rows])}, fold=fold[rows], weight=weight)
+        done = prepare(table, idf=idf)
+        order = np.argsort(done.design.addresses)
+        return np.hstack([done.scaling.multiplier[order], done.scaling.mean[order]])
+
+    once = np.arange(40)
+    np.testing.assert_allclose(by_word(once, weight), by_word(once.repeat(weight), None))
+    np.testing.assert_allclose(by_word(once, np.full(40, 1 / 40)), by_word(once, None))
 
 
 def test_plain_idf_is_the_textbook_formula():

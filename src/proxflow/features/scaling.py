@@ -26,7 +26,8 @@ from proxflow.features.moments import (
 from proxflow.features.room import require_room
 from proxflow.features.sparse import or_empty
 from proxflow.features.sweeps import Sweeper
-from proxflow.features.tfidf import FactorWriter, plain_idf, smooth_idf
+from proxflow.features.tfidf import FactorWriter, document_count, plain_idf, smooth_idf
+from proxflow.kernels.lanes import padded
 from proxflow.kernels.moments import add_dense_moments
 
 
@@ -101,16 +102,16 @@ def _with_idf(
 ) -> Scaling:
     """Put the IDF in the multipliers, and store the row factors that follow from it."""
     design, idf = sweeper.design, scaling.multiplier[sweeper.design.dense :]
-    formula = smooth_idf if features.idf == "smooth" else plain_idf
-    words = {}
+    documents = document_count(scaling.totals, design.folds)
+    smooth, words = features.idf == "smooth", {}
     for b, block in enumerate(featurizer.layout.blocks):
         if block.kind == "text":
             words[b] = np.flatnonzero(block.holds(design.addresses))
             for members in _slabs(sweeper, featurizer, block):
-                frequency = sweeper.occurrences(b, design.addresses[members])
-                idf[members] = formula(frequency, sweeper.fit_rows)
+                share = sweeper.shares(b, design.addresses[members])
+                idf[members] = smooth_idf(share, documents) if smooth else plain_idf(share)
     scaling = replace(scaling, idf=scaling.multiplier[:, -1].copy())
-    if features.idf == "plain":
+    if not smooth:
         return scaling
     squared = np.vstack([np.zeros(design.folds.fits), *(idf[m] ** 2 for m in words.values())])
     addresses = {b: design.addresses[members] for b, members in words.items()}
@@ -124,11 +125,13 @@ def _slabs(sweeper: Sweeper, featurizer: Featurizer, block: Block) -> Iterator[I
     members = np.flatnonzero(block.holds(sweeper.design.addresses))
     parts, fits = sweeper.design.folds.trains.shape
     by_value = block.kind == "libsvm" or (block.kind == "text" and not featurizer.binary)
-    cell = MOMENT_BYTES if by_value and not sweeper.row_factors else 16
+    each = 8 * padded(2 * max(parts, fits))
+    if by_value and not sweeper.row_factors:
+        each = max(each, MOMENT_BYTES * max(parts, fits))
     budget = sweeper.executor.budget
     # The driver holds every task's result, and a few arrays derived from their sum.
     room = min(budget.task_bytes // 2, budget.driver_bytes // 2 // (budget.slots + 3))
-    size = max(room // (cell * max(parts, fits)), 1)
+    size = max(room // each, 1)
     return (members[start : start + size] for start in range(0, len(members), size))
 
 

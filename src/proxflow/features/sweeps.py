@@ -13,11 +13,12 @@ from proxflow.data.executor import Executor
 from proxflow.data.records import unpack
 from proxflow.features.moments import Spread, by_fit, merge_moments, no_moments, spread_of
 from proxflow.features.sparse import or_empty, slots_for, values_of
+from proxflow.kernels.lanes import lane_array
 from proxflow.kernels.moments import (
     COUNT,
     WEIGHT,
     add_occurrences,
-    add_scaled_sums,
+    add_quadratics,
     add_sparse_moments,
     widen_ranges,
 )
@@ -85,11 +86,15 @@ class Sweeper:
         totals = self._sweep(block, addresses, partial(_occurrences, weighted), np.add)
         return totals[:, 1:].T @ self.design.folds.trains.astype(np.float64)
 
-    def indicators(self, block: int, addresses: Ints) -> Spread:
+    def shares(self, block: int, addresses: Ints) -> Floats:
+        """(features, fits): the share of training weight that has a feature; all is exactly 1."""
         rows = weight = self.occurrences(block, addresses)
         if self.weighted:
             weight = self.occurrences(block, addresses, weighted=True)
-        mean = np.where(rows == self.fit_rows, 1, np.minimum(weight / self.fit_weight, 1))
+        return np.where(rows == self.fit_rows, 1, np.minimum(weight / self.fit_weight, 1))
+
+    def indicators(self, block: int, addresses: Ints) -> Spread:
+        mean = self.shares(block, addresses)
         variance = mean * (1 - mean)
         return Spread(mean, variance, np.sign(variance))
 
@@ -145,16 +150,18 @@ def _stored_moments(columns: Columns, pieces: Iterable[DesignChunk]) -> Floats:
 
 
 def _scaled_sums(columns: Columns, pieces: Iterable[DesignChunk]) -> Floats:
+    """(slots, 2, fits): the weighted sums of count times row factor, and of its square."""
     slots = slots_for(columns.addresses, columns.space)
-    sums = np.zeros((columns.slots, 2, columns.trains.shape[1]))
+    fits = columns.trains.shape[1]
+    sums = lane_array(columns.slots, 2 * fits, np.float64)
     for piece in pieces:
         rows, factors = _with_training_factors(columns, piece)
-        powers = np.stack([factors, factors**2], axis=1)
-        if rows.weight is not None:
-            powers *= rows.weight[:, None, None]
+        weighted = factors if rows.weight is None else factors * rows.weight[:, None]
+        linear, square = np.zeros((2, len(factors), sums.shape[1]))
+        linear[:, :fits], square[:, fits : 2 * fits] = weighted, weighted * factors
         block = rows.sparse[columns.block]
-        add_scaled_sums(block.starts, block.columns, values_of(block), slots, powers, sums)
-    return sums
+        add_quadratics(block.starts, block.columns, values_of(block), slots, linear, square, sums)
+    return sums[:, : 2 * fits].reshape(-1, 2, fits)
 
 
 def _ranges(columns: Columns, pieces: Iterable[DesignChunk]) -> Floats:

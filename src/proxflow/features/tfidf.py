@@ -7,21 +7,32 @@ import numpy as np
 
 from proxflow.arrays import Floats, Ints
 from proxflow.data.chunks import Chunk, Sink
+from proxflow.data.design import Folds, PartTotals
 from proxflow.data.table import Csr
 from proxflow.features.sparse import slots_for, values_of
 from proxflow.features.sweeps import DesignChunk
 from proxflow.kernels.moments import add_products
 
 
-def smooth_idf(frequency: Floats, documents: Ints) -> Floats:
-    """ln((1 + N) / (1 + df)) + 1"""
-    idf: Floats = np.log((1 + documents) / (1 + frequency)) + 1
+def document_count(totals: PartTotals, folds: Folds) -> Floats:
+    """(fits,) N. A row of weight 2 is two documents.
+
+    Weights that average less than 1 are no counts, and are scaled to average 1. Otherwise weights
+    that sum to 1 would leave nothing but the smoothing.
+    """
+    count: Floats = np.maximum(totals.weight @ folds.trains, totals.rows @ folds.trains)
+    return count
+
+
+def smooth_idf(share: Floats, documents: Floats) -> Floats:
+    """ln((1 + N) / (1 + df)) + 1, where `share` is df / N."""
+    idf: Floats = np.log((1 + documents) / (1 + share * documents)) + 1
     return idf
 
 
-def plain_idf(frequency: Floats, documents: Ints) -> Floats:
+def plain_idf(share: Floats) -> Floats:
     """ln(N / df), and 0 for a word that no document has."""
-    return np.log(documents / np.where(frequency > 0, frequency, documents))
+    return np.log(1 / np.where(share > 0, share, 1))
 
 
 def unit_factors(block: Csr, slots: Ints, squared_idf: Floats) -> Floats:

@@ -8,6 +8,7 @@ import numpy as np
 
 from proxflow.arrays import Floats, Ints
 from proxflow.kernels.jit import inlined, kernel
+from proxflow.kernels.lanes import LANES, load, store
 
 COUNT, WEIGHT, MEAN, SQUARES, LOW, HIGH = range(6)
 """The last axis of an array of moments. `SQUARES` is the weighted sum of (x - mean)^2."""
@@ -105,28 +106,34 @@ def add_products(
 ) -> None:
     """Add the product of sparse rows and `matrix` (slots, lanes) to `out` (rows, lanes)."""
     for row in range(len(starts) - 1):
-        for k in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
-            x = np.float64(values[k]) if len(values) else 1.0
-            slot = np.uint32(slots[np.uint32(columns[k])])
-            for lane in range(out.shape[1]):
-                out[row, lane] += x * matrix[slot, lane]
+        for lane in range(out.shape[1]):
+            total = 0.0
+            for k in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+                x = np.float64(values[k]) if len(values) else 1.0
+                total += x * matrix[np.uint32(slots[np.uint32(columns[k])]), lane]
+            out[row, lane] += total
 
 
 @kernel
-def add_scaled_sums(
-    starts: Ints, columns: Ints, values: Floats, slots: Ints, factors: Floats, sums: Floats
+def add_quadratics(
+    starts: Ints,
+    columns: Ints,
+    values: Floats,
+    slots: Ints,
+    linear: Floats,
+    square: Floats,
+    sums: Floats,
 ) -> None:
-    """For entries x, add x * factors[row, 0] and x^2 * factors[row, 1] to their column's `sums`.
+    """For each entry x, add `linear[row] * x + square[row] * x^2` to its row of `sums`.
 
-    `factors` is (rows, 2, lanes) and `sums` is (slots, 2, lanes).
+    All three are lane arrays of one width.
     """
     for row in range(len(starts) - 1):
-        for k in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
-            x = np.float64(values[k])
-            slot = np.uint32(slots[np.uint32(columns[k])])
-            for lane in range(sums.shape[2] if slot else 0):
-                sums[slot, 0, lane] += x * factors[row, 0, lane]
-                sums[slot, 1, lane] += x * x * factors[row, 1, lane]
+        for lane in range(0, sums.shape[1], LANES):
+            a, b = load(linear, row, lane, LANES), load(square, row, lane, LANES)
+            for k in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+                x, slot = values[k], np.uint32(slots[np.uint32(columns[k])])
+                store(sums, slot, lane, load(sums, slot, lane, LANES) + (a + b * x) * x)
 
 
 @kernel

@@ -7,7 +7,7 @@ from proxflow.config.settings import DataConfig
 from proxflow.data.design import Design, Scaling
 from proxflow.data.table import Labels, Schema
 from proxflow.features import Featurizer
-from proxflow.features.tfidf import smooth_idf
+from proxflow.features.tfidf import document_count, smooth_idf
 from proxflow.metrics.scores import Task
 from proxflow.model.description import Description, Reading
 from proxflow.model.linear import Linear, RowNorm, Weights
@@ -46,7 +46,7 @@ def _row_norm(featurizer: Featurizer, design: Design, scaling: Scaling) -> RowNo
         return None
     blocks = featurizer.layout.of_kind("text")
     words = np.any([block.holds(design.addresses) for block in blocks], axis=0)
-    unseen = smooth_idf(np.zeros(1), scaling.totals.rows @ design.folds.trains[:, -1])
+    unseen = smooth_idf(np.zeros(1), document_count(scaling.totals, design.folds)[-1:])
     return RowNorm(design.addresses[words], scaling.idf[design.dense :][words], unseen.item())
 
 
