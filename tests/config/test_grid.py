@@ -76,6 +76,8 @@ def test_an_effect_in_one_experiment_is_enough():
     ("settings", "reason"),
     [
         ({"model": {"loss": "hinge", "penalty": "none"}}, "no unique optimum"),
+        ({"model": {"loss": "hinge", "relax": True}}, "relax.*no unique optimum"),
+        ({"model": {"loss": "hinge", "lambdas": [1, 0]}}, "lambdas.*no unique optimum"),
         ({"model": {"loss": "hinge"}, "solver": {"step": "fixed"}}, "Lipschitz"),
         (
             {"model": {"loss": "poisson"}, "solver": {"method": "ista", "step": "fixed"}},

@@ -100,6 +100,8 @@ def test_later_files_and_overrides_replace_single_keys(tmp_path):
         ("cv: {zzz: 3}", ["cv.zzz", "folds, seed"]),
         ("model: {lambdas: {cuont: 3}}", ["mean model.lambdas.count?"]),
         ("model: {penalty: laso}", ["model.penalty", "'laso'", "mean lasso?"]),
+        ("model: {alpha: 1, penalty: l1}\ncv: {seed: x}", ["lambdas?", "lasso?", "5: cv.seed"]),
+        ("cluster: {memory: 500}", ["cluster.memory", "500 bytes", "unit"]),
         ("model: {loss: logistc}", ["mean logistic?"]),
         ("model: {lambdas: [-1]}", ["model.lambdas"]),
         ("model: {lambdas: [.nan]}", ["model.lambdas"]),
@@ -127,6 +129,12 @@ def test_a_mistake_names_its_place_and_remedy(tmp_path, text, words):
 def test_a_config_needs_data(tmp_path, text):
     with pytest.raises(ProxflowError, match="data"):
         load(tmp_path, text)
+
+
+def test_a_data_file_is_not_parsed_as_a_config(tmp_path):
+    (tmp_path / "rows.csv").write_text("a: [,b\n" * 20_000)
+    with pytest.raises(ProxflowError, match="not a config.*proxflow init"):
+        load_study([tmp_path / "rows.csv"])
 
 
 @pytest.mark.parametrize("name", ["..", "../up", "a/b", "/tmp", ".cache", "", "a{b}", "-n", "a\n"])

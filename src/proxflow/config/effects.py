@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from proxflow.config.settings import Config, LambdaGrid
+from proxflow.config.settings import Config, LambdaGrid, ModelConfig
 from proxflow.errors import ConfigError
 
 DEFAULTS = Config()
@@ -84,10 +84,9 @@ def effective(config: Config) -> Config:
 def refusal(config: Config) -> ConfigError | None:
     """Why these settings cannot be fitted, as far as that is known without the data."""
     model, solver = config.model, config.solver
-    if model.loss == "hinge" and model.penalty == "none":
+    if model.loss == "hinge" and (key := _lifts_the_penalty(model)):
         return ConfigError(
-            "model.penalty",
-            "the hinge loss has no unique optimum without a penalty. Choose one, such as ridge.",
+            key, "the hinge loss has no unique optimum without a penalty. Keep one, such as ridge."
         )
     if solver.step == "fixed" and model.loss in ("hinge", "poisson"):
         return ConfigError(
@@ -109,6 +108,15 @@ def refusal(config: Config) -> ConfigError | None:
             "with 0 folds nothing can choose lambda. Give model.lambdas one value, or use folds.",
         )
     return None
+
+
+def _lifts_the_penalty(model: ModelConfig) -> str | None:
+    """The key that asks for a fit with no penalty."""
+    if model.penalty == "none":
+        return "model.penalty"
+    if isinstance(model.lambdas, tuple) and 0 in model.lambdas:
+        return "model.lambdas"
+    return "model.relax" if model.relax else None
 
 
 def _one_lambda(config: Config) -> bool:

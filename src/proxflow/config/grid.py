@@ -119,7 +119,7 @@ def _experiment(config: Config, keys: tuple[str, ...], refusal: ConfigError | No
     idle = () if refusal else effects.without_effect(config)
     choices = {key: _plain(config, key) for key in keys if key not in idle}
     reason = str(refusal) if refusal else None
-    return Experiment(_identifier(choices), effects.effective(config), choices, reason)
+    return Experiment(identifier(choices), effects.effective(config), choices, reason)
 
 
 def _plain(config: Config, key: str) -> Any:
@@ -127,7 +127,7 @@ def _plain(config: Config, key: str) -> Any:
     return getattr(config, section).model_dump(mode="json", include={name})[name]
 
 
-def _identifier(choices: dict[str, Any]) -> str:
+def identifier(choices: dict[str, Any]) -> str:
     """Such as `penalty=ridge,ngrams=2`, with a digest where that would be long or unsafe."""
     words = ",".join(
         f"{key.partition('.')[2]}={value if isinstance(value, str) else json.dumps(value)}"

@@ -7,9 +7,11 @@ from typing import Any
 
 from proxflow.config.grid import Experiment, expand
 from proxflow.config.settings import Config
-from proxflow.config.validation import validate
+from proxflow.config.validation import ConfigErrors, validate
 from proxflow.config.yaml_file import ConfigFile, read_file
 from proxflow.errors import ConfigError, ProxflowError
+
+MISTAKES_SHOWN = 4
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,9 @@ def load_study(paths: Sequence[Path], overrides: Mapping[str, Any] | None = None
     try:
         return study_of(settings)
     except ConfigError as error:
-        raise ProxflowError(f"{_place(files, error.key)}: {error}") from None
+        mistakes = error.mistakes if isinstance(error, ConfigErrors) else (error,)
+        lines = (f"{_place(files, each.key)}: {each}" for each in mistakes[:MISTAKES_SHOWN])
+        raise ProxflowError("\n".join(lines)) from None
 
 
 def _place(files: Sequence[ConfigFile], key: str) -> str:

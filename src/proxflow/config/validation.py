@@ -1,8 +1,10 @@
 """From nested settings to a `Config`, or to a message that names the key and the remedy."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
+from itertools import starmap
 from typing import Any
 
 from pydantic import ValidationError
@@ -19,6 +21,28 @@ SECTIONS: dict[str, type[Section]] = {
 KEYS = tuple(f"{name}.{key}" for name, section in SECTIONS.items() for key in section.model_fields)
 
 _SAFE_NAME = re.compile(r"\w[\w .+=,@()-]{0,99}(?<![ .])")
+_MEGABYTE = 10**6
+_OUR_WORDS = {
+    **dict.fromkeys(("alpha", "alphas", "c"), "lambdas"),
+    **dict.fromkeys(("nfolds", "n_splits"), "folds"),
+    "max_iter": "max_passes",
+    "random_state": "seed",
+    "family": "loss",
+    "l1": "lasso",
+    "l2": "ridge",
+    "gaussian": "squared",
+    "binomial": "logistic",
+    "roc_auc": "auc",
+}
+"""For those who come from scikit-learn or glmnet."""
+
+
+class ConfigErrors(ConfigError):
+    """Mistakes in several settings. It reads as the first of them."""
+
+    def __init__(self, first: ConfigError, *others: ConfigError) -> None:
+        super().__init__(first.key, first.problem)
+        self.args = self.mistakes = (first, *others)
 
 
 def validate(settings: Mapping[str, Any]) -> Config:
@@ -30,10 +54,14 @@ def validate(settings: Mapping[str, Any]) -> Config:
     try:
         config = Config.model_validate(stated)
     except ValidationError as error:
-        raise _explained(error.errors()) from None
+        by_key = defaultdict(list)
+        for each in sorted(error.errors(), key=lambda each: each["type"] != "extra_forbidden"):
+            by_key[".".join(map(str, each["loc"][:2]))].append(each)
+        raise ConfigErrors(*starmap(_explained, by_key.items())) from None
     _check_name(config.name)
     _check_data(config)
     _check_bounds(config)
+    _check_memory(config.cluster.memory)
     return config
 
 
@@ -45,9 +73,14 @@ def unknown_key(key: str, valid: Iterable[str] = (*KEYS, *Config.model_fields)) 
     if name in anywhere:
         return f"unknown key. Did you mean {anywhere[name]}?"
     for names in (beside, anywhere):
-        if nearest := get_close_matches(name.lower(), names, n=1):
-            return f"unknown key. Did you mean {names[nearest[0]]}?"
+        if nearest := _nearest(name, names):
+            return f"unknown key. Did you mean {names[nearest]}?"
     return f"unknown key. The keys are {', '.join(beside or valid)}."
+
+
+def _nearest(word: str, valid: Iterable[str]) -> str | None:
+    word = word.lower()
+    return next(iter(get_close_matches(_OUR_WORDS.get(word, word), valid, n=1)), None)
 
 
 def _without_empty(section: Any) -> Any:
@@ -56,11 +89,9 @@ def _without_empty(section: Any) -> Any:
     return {key: value for key, value in section.items() if value is not None}
 
 
-def _explained(errors: list[ErrorDetails]) -> ConfigError:
-    """The first mistake. A key that takes several forms has one error for each of them."""
-    errors.sort(key=lambda error: error["type"] != "extra_forbidden")
-    first = errors[0]
-    key = ".".join(map(str, first["loc"][:2]))
+def _explained(key: str, forms: list[ErrorDetails]) -> ConfigError:
+    """A key that takes several forms has one error for each of them."""
+    first = forms[0]
     if first["type"] == "extra_forbidden":
         if key != "model.lambdas":
             return ConfigError(key, unknown_key(key))
@@ -68,7 +99,6 @@ def _explained(errors: list[ErrorDetails]) -> ConfigError:
         return ConfigError(
             key, unknown_key(key, [f"model.lambdas.{name}" for name in LambdaGrid.model_fields])
         )
-    forms = [error for error in errors if error["loc"][:2] == first["loc"][:2]]
     if key == "model.lambdas":
         expected = "auto, up to 1000 numbers from 0 up, or {count: 1 to 1000, min_ratio: 0 to 1}"
         return ConfigError(key, f"expected {expected}.")
@@ -81,8 +111,8 @@ def _wrong_value(forms: list[ErrorDetails]) -> str:
     expected = " or ".join(dict.fromkeys(map(_expectation, forms)))
     if isinstance(value, Mapping | list) or forms[0]["loc"][:2] == ("cluster", "options"):
         return f"expected {expected}."
-    nearest = get_close_matches(str(value).lower(), re.findall(r"'(\w+)'", expected), n=1)
-    hint = f" Did you mean {nearest[0]}?" if nearest else ""
+    nearest = _nearest(str(value), re.findall(r"'(\w+)'", expected))
+    hint = f" Did you mean {nearest}?" if nearest else ""
     return f"expected {expected}, not {value!r}.{hint}"
 
 
@@ -96,7 +126,8 @@ def _expectation(error: ErrorDetails) -> str:
             return "[low, high]"
         case "byte_size" | "byte_size_unit" | "byte_size_type":
             return "a size such as 2GB"
-    words = error["msg"].removeprefix("Input should be ").partition(", unable")[0]
+    words = error["msg"].removeprefix("Input should be ").replace("a valid number", "a number")
+    words = words.partition(", unable")[0]
     return f"a number {words}" if words.startswith(("greater", "less")) else words
 
 
@@ -123,3 +154,10 @@ def _check_bounds(config: Config) -> None:
     for column, (low, high) in config.model.bounds.items():
         if not (float("-inf") if low is None else low) <= (float("inf") if high is None else high):
             raise ConfigError(f"model.bounds.{column}", "expected [low, high], with low <= high.")
+
+
+def _check_memory(memory: int | str) -> None:
+    if isinstance(memory, int) and memory < _MEGABYTE:
+        raise ConfigError(
+            "cluster.memory", f"{memory:d} bytes is too little. Add a unit, as in 2GB."
+        )

@@ -13,6 +13,9 @@ from proxflow.errors import ProxflowError
 MAX_VALUES = 1_000_000
 MAX_DEPTH = 20
 
+_SUFFIXES = (".yaml", ".yml", ".json")
+_SMALL_BYTES = 1 << 16
+"""A larger file with another suffix is the data, given by mistake. Parsing it would take hours."""
 _NULL = "tag:yaml.org,2002:null"
 _NUMBERS_IN_DATA = ("data.holdout", "data.fraction")
 
@@ -29,9 +32,13 @@ class ConfigFile:
 def read_file(path: Path) -> ConfigFile:
     reader = _Reader(path)
     try:
-        root = reader.yaml.compose(path.read_text(encoding="utf-8-sig"))
+        is_data = path.suffix not in _SUFFIXES and path.stat().st_size > _SMALL_BYTES
+        root = None if is_data else reader.yaml.compose(path.read_text(encoding="utf-8-sig"))
         if not isinstance(root, MappingNode):
-            raise ProxflowError(f"{path} must hold keys and values, starting with `data:`.")
+            raise ProxflowError(
+                f"{path} is not a config: a .yaml file of keys and values, starting with `data:`. "
+                "`proxflow init DATA --target COLUMN` writes one."
+            )
         settings = reader.value(root, "", 0)
     except OSError as error:
         raise ProxflowError(f"Cannot read the config {path}: {error.strerror}.") from None
