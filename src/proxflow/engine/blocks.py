@@ -2,15 +2,17 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any, Literal, Self
 
 import numpy as np
 
 from proxflow.arrays import Floats, Ints
-from proxflow.data.chunks import Arrays, Chunk
+from proxflow.data.chunks import Chunk
 from proxflow.data.design import FeatureRows
 from proxflow.data.records import unpack
 from proxflow.data.table import Csr
+from proxflow.engine.shelf import Shelf
 from proxflow.kernels import products
 from proxflow.kernels.lanes import lane_array
 from proxflow.optim.losses import Targets
@@ -21,8 +23,9 @@ _BLOCK_ROWS = (256, 16384)
 
 @dataclass(frozen=True)
 class Span:
-    """Rows `first` to `last` of one design chunk."""
+    """Rows `first` to `last` of the chunk at `position` in a design."""
 
+    position: int
     chunk: Chunk
     row_factors: Chunk | None
     first: int
@@ -159,10 +162,25 @@ class Selection:
     centres: Floats
     addresses: Ints
     address_space: int
+    shelf: Shelf | None = None
 
     @property
     def size(self) -> int:
         return 1 + len(self.dense) + len(self.addresses)
+
+
+@dataclass(frozen=True)
+class _Narrowed:
+    """Sparse rows of a chunk from `first` on, with no `values` where all are 1."""
+
+    first: int
+    starts: Ints
+    slots: Ints
+    values: Floats
+
+    @property
+    def nbytes(self) -> int:
+        return self.starts.nbytes + self.slots.nbytes + self.values.nbytes
 
 
 class BlockReader:
@@ -175,40 +193,69 @@ class BlockReader:
         self.margins = lane_array(self.rows, len(fit_of_lane), dtype)
         self._dense = np.empty((1 + len(selection.dense)) * self.rows, dtype)
         self._ones = np.ones(0, dtype)
-        # The map is read at random, so it pays to keep it small.
-        slot_type: type = np.uint16 if selection.size < 1 << 16 else np.uint32
-        self._slot_of: Ints = np.zeros(
-            selection.address_space * bool(len(selection.addresses)), slot_type
-        )
-        self._slot_of[selection.addresses] = np.arange(1 + len(selection.dense), selection.size)
 
     def blocks(self, spans: Iterable[Span]) -> Iterator[Block]:
         for span in spans:
             stored, factors = span.load(), span.row_factors.load() if span.row_factors else {}
+            sources = stored.sparse if len(self.selection.addresses) else ()
+            shelved = [self._shelved(span, index, source) for index, source in enumerate(sources)]
             for first in range(span.first, span.last, self.rows):
-                yield self._read(stored, factors, slice(first, min(first + self.rows, span.last)))
+                run = slice(first, min(first + self.rows, span.last))
+                sparse = [
+                    self._rows(kept or self._narrow(source, run), run, factors.get(str(index)))
+                    for index, (source, kept) in enumerate(zip(sources, shelved, strict=True))
+                ]
+                by_lane = [rows.lane_factors(self.fit_of_lane) for rows in sparse]
+                yield Block(self._read_dense(stored, run), sparse, by_lane, stored, run)
 
-    def _read(self, stored: FeatureRows, factors: Arrays, run: slice) -> Block:
+    @cached_property
+    def _slot_of(self) -> Ints:
+        """By address. It is read at random, so it pays to keep it small."""
+        selection = self.selection
+        slot_of = np.zeros(
+            selection.address_space, np.uint16 if selection.size < 1 << 16 else np.uint32
+        )
+        slot_of[selection.addresses] = np.arange(1 + len(selection.dense), selection.size)
+        return slot_of
+
+    def _read_dense(self, stored: FeatureRows, run: slice) -> Floats:
         selection = self.selection
         shape = 1 + len(selection.dense), run.stop - run.start
         dense = self._dense[: shape[0] * shape[1]].reshape(shape)
         products.select_dense(stored.dense, selection.dense, selection.centres, run.start, dense)
-        sparse = [
-            self._narrow(block, factors.get(str(index)), run)
-            for index, block in enumerate(stored.sparse if len(selection.addresses) else ())
-        ]
-        by_lane = [rows.lane_factors(self.fit_of_lane) for rows in sparse]
-        return Block(dense, sparse, by_lane, stored, run)
+        return dense
 
-    def _narrow(self, block: Csr, factors: Floats | None, run: slice) -> SparseRows:
-        starts = block.starts[run.start : run.stop + 1]
-        room = int(starts[-1] - starts[0]) + products.LOOKAHEAD
-        if block.values is None and len(self._ones) < room:
-            self._ones = np.ones(room + room // 4, self.dtype)
-        values = self._ones if block.values is None else np.empty(room, self.dtype)
-        kept, slots = np.empty(len(starts), np.int64), np.empty(room, np.uint32)
-        products.select_sparse(
-            starts, block.columns, block.values, self._slot_of, kept, slots, values
+    def _shelved(self, span: Span, index: int, source: Csr) -> _Narrowed | None:
+        if self.selection.shelf is None:
+            return None
+        entries = int(source.starts[span.last] - source.starts[span.first])
+        each = 4 + np.dtype(self.dtype).itemsize * (source.values is not None)
+        return self.selection.shelf.get(
+            (span.position, span.first, span.last, index, self.dtype),
+            each * entries + 8 * span.rows,
+            partial(self._narrow, source, slice(span.first, span.last)),
         )
-        own_factors = None if factors is None else factors[run]
-        return SparseRows(kept, slots[: kept[-1]], values[: kept[-1]], own_factors)
+
+    def _narrow(self, source: Csr, run: slice) -> _Narrowed:
+        starts = source.starts[run.start : run.stop + 1]
+        room = int(starts[-1] - starts[0]) + products.LOOKAHEAD
+        kept, slots = np.empty(len(starts), np.int64), np.empty(room, np.uint32)
+        values = np.empty(0 if source.values is None else room, self.dtype)
+        products.select_sparse(
+            starts, source.columns, source.values, self._slot_of, kept, slots, values
+        )
+        for array in (slots, values):
+            array.resize(min(len(array), kept[-1] + products.LOOKAHEAD), refcheck=False)
+        return _Narrowed(run.start, kept, slots, values)
+
+    def _rows(self, narrowed: _Narrowed, run: slice, factors: Floats | None) -> SparseRows:
+        starts = narrowed.starts[run.start - narrowed.first : run.stop - narrowed.first + 1]
+        entries, count = slice(starts[0], starts[-1]), starts[-1] - starts[0]
+        if not len(narrowed.values) and len(self._ones) < count:
+            self._ones = np.ones(count + count // 4, self.dtype)
+        return SparseRows(
+            starts - starts[0],
+            narrowed.slots[entries],
+            narrowed.values[entries] if len(narrowed.values) else self._ones[:count],
+            None if factors is None else factors[run],
+        )

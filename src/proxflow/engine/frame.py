@@ -7,13 +7,14 @@ Row 0 is the intercept and row 1 + j is feature j. A fit's margin is
 so features are centred without touching them, and sparse ones stay sparse.
 """
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
 from proxflow.arrays import Floats, Ints
 from proxflow.engine.blocks import Selection
+from proxflow.engine.shelf import Shelf
 from proxflow.engine.training import Training
 from proxflow.kernels.hessians import centre_halves
 from proxflow.kernels.lanes import lane_array
@@ -39,16 +40,21 @@ class Frame:
     def has_sparse(self) -> bool:
         return len(self.selection.addresses) > 0
 
+    def for_many_passes(self, bytes_per_thread: int) -> Self:
+        return replace(self, selection=replace(self.selection, shelf=Shelf(bytes_per_thread)))
+
     def weights(self, theta: Floats, fit_of_lane: Ints, dtype: Any = None) -> Floats:
         """What multiplies the blocks of `selection`, padded for the kernels."""
         out = lane_array(len(theta), theta.shape[1], dtype or theta.dtype)
-        to_stored_units(theta, self.multiplier, self.mean, fit_of_lane, out)
+        shift = to_stored_units(theta, self.multiplier, self.mean, out, fit_of_lane)
+        out[0, : len(shift)] -= shift
         return out
 
     def gradient(self, sums: Floats, fit_of_lane: Ints, total: Floats) -> Floats:
         """From X' R to the gradient of the mean loss. `total` is each fit's weight."""
         out = np.empty((len(sums), len(fit_of_lane)), sums.dtype)
-        to_scaled_units(sums, self.multiplier / total, self.mean, fit_of_lane, out)
+        share = 1 / total[fit_of_lane]
+        to_scaled_units(sums, self.multiplier, self.mean, out, fit_of_lane, sums[0], share)
         return out
 
     def centred(self, halves: Floats, fits: Ints, scale: Floats) -> Floats:

@@ -101,7 +101,7 @@ def measure_gram(training: Training) -> GramLoss:
     correlation, diagonal = as_correlation(
         hessian.copy(), np.where(expected > 0, 1e-12 * expected, 1), 0
     )
-    block = DenseBlock(frame.selection.size, correlation[:, None], fits, 1e-8, sweep.driver_threads)
+    block = DenseBlock(frame.selection.size, correlation[:, None], fits, 1e-8)
     return GramLoss(
         hessian, linear, training.spread / 2, Metric(diagonal.T.copy(), block, is_exact=True), fits
     )

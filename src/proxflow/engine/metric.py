@@ -103,8 +103,7 @@ def _block(
     shapes = diagonals.reshape(-1, size) / bend[lanes, None]
     by_lane = shapes[lanes_of(plan.owner, outputs)].T * bend
     accuracy = 1e-6 if plan.exact else 1e-3 if size == len(frame.rows) else 1e-2
-    threads = objective.training.sweep.driver_threads
-    return by_lane, DenseBlock(size, correlations, plan.owner, accuracy, threads)
+    return by_lane, DenseBlock(size, correlations, plan.owner, accuracy)
 
 
 def _guards(objective: DataLoss, plan: Plan, rows: float) -> tuple[float, float]:

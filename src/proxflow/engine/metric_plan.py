@@ -17,7 +17,9 @@ _LARGEST_PARTIAL = 1200
 """Beyond it a block saves few passes, and its upkeep on the driver leaves the workers idle."""
 _ROWS_PER_FEATURE, _ROWS_PER_BUSY_FEATURE = 100, 30
 _MOST_SHARED = 8
-_PARTIAL_LIFETIME = 6
+_PARTIAL_LIFETIME = 10
+_PATIENCE = 6
+"""Passes after which a whole block may grow."""
 _PARTIAL_LANES, _PARTIAL_OVERDRAFT = 7, 25
 """A partial block may cost as much as so many lanes, or so many times more to see enough rows."""
 _LEAST_PASS_NANOSECONDS = 5e6
@@ -46,7 +48,7 @@ def block_size(objective: DataLoss, spent: int, whole_only: bool) -> int:
     worthwhile = int((objective.lane_nanoseconds / (2 * _STEP_NANOSECONDS)) ** 0.5)
     # Dense columns have no order of importance, so their block is all or nothing.
     whole = max(_ALWAYS_WHOLE, worthwhile * (1 if objective.frame.has_sparse else 3))
-    impatience = max(spent / _PARTIAL_LIFETIME - 1, 1) ** 0.5
+    impatience = max(spent / _PATIENCE - 1, 1) ** 0.5
     if rows <= min(whole * impatience, most):
         return rows
     return 0 if whole_only else _if_useful(objective, min(worthwhile, most, _LARGEST_PARTIAL))

@@ -28,8 +28,11 @@ class Sweep:
         self.driver_threads = min(executor.budget.slots, this_machine().cores)
         self.passes = 0.0
         factors = scaling.row_factors or (None,) * len(design.chunks)
-        pairs = zip(design.chunks, factors, strict=True)
-        self._chunks = [Span(chunk, beside, 0, chunk.rows) for chunk, beside in pairs if chunk.rows]
+        self._chunks = [
+            Span(position, chunk, factors[position], 0, chunk.rows)
+            for position, chunk in enumerate(design.chunks)
+            if chunk.rows
+        ]
         self.rows = sum(span.rows for span in self._chunks)
         self.most_rows = max(span.rows for span in self._chunks)
         self.spans = self._even_spans(executor.budget.slots)

@@ -39,6 +39,6 @@ def factored_metric(objective: DataLoss, theta: Floats) -> Metric:
         diagonal[:, owner == at] = np.square(columns[at]) @ bend[owner == at].T
     typical = (frame.multiplier**2 * frame.variance)[:, objective.fits]
     least = np.where(typical > 0, _LEAST_BEND * typical, 1) * bend.sum(axis=1)
-    block = FactoredBlock(len(theta), columns, owner, bend, training.sweep.driver_threads)
+    block = FactoredBlock(len(theta), columns, owner, bend)
     lifetime = np.inf if isinstance(objective.loss, Squared) else 1
     return Metric(np.maximum(diagonal, least.astype(dtype)), block, lifetime)

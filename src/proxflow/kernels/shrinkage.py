@@ -4,6 +4,7 @@ import numpy as np
 
 from proxflow.arrays import Floats, Ints
 from proxflow.kernels.jit import inlined, kernel
+from proxflow.kernels.slabs import by_slabs
 
 _RADIUS_STEPS = 60
 _RADIUS_ACCURACY = 1e-13
@@ -14,9 +15,10 @@ def soft_threshold(value: float, threshold: float) -> float:
     return value - min(max(value, -threshold), threshold)
 
 
+@by_slabs(4)
 @kernel
 def elastic_prox(
-    target: Floats, curvature: Floats, factors: Floats, l1: Floats, l2: Floats, out: Floats
+    target: Floats, curvature: Floats, out: Floats, factors: Floats, l1: Floats, l2: Floats
 ) -> None:
     for j in range(len(target)):
         factor = factors[j]
@@ -26,6 +28,7 @@ def elastic_prox(
             out[j, lane] = shrunk / (out.dtype.type(1) + give * l2[lane])
 
 
+@by_slabs(2)
 @kernel
 def elastic_value(theta: Floats, factors: Floats, l1: Floats, l2: Floats) -> Floats:
     """By lane."""
@@ -38,9 +41,10 @@ def elastic_value(theta: Floats, factors: Floats, l1: Floats, l2: Floats) -> Flo
     return total
 
 
+@by_slabs(4)
 @kernel
 def elastic_residual(
-    theta: Floats, gradient: Floats, factors: Floats, l1: Floats, l2: Floats, out: Floats
+    theta: Floats, gradient: Floats, out: Floats, factors: Floats, l1: Floats, l2: Floats
 ) -> None:
     for j in range(len(theta)):
         factor = factors[j]
@@ -51,6 +55,7 @@ def elastic_residual(
             out[j, lane] = smooth + np.copysign(threshold, x) if x != 0 else at_zero
 
 
+@by_slabs(3)
 @kernel
 def ridge_gap(residual: Floats, diagonal: Floats, factors: Floats, l2: Floats) -> Floats:
     """By lane, residual^2 / (2 ridge), with the ridge at least a sliver of the loss's curvature."""

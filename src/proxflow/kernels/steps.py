@@ -5,20 +5,22 @@ Results go into arrays that NumPy made: it asks for huge pages, which numba's al
 
 import numpy as np
 
-from proxflow.arrays import Floats, Ints
+from proxflow.arrays import Floats, Ints, Mask
 from proxflow.kernels.jit import kernel
+from proxflow.kernels.slabs import by_slabs
 
 
+@by_slabs(6)
 @kernel
 def gradient_step(
     theta: Floats,
     gradient: Floats,
     diagonal: Floats,
-    lipschitz: Floats,
     factors: Floats,
-    extra: Floats,
     curvature: Floats,
     target: Floats,
+    lipschitz: Floats,
+    extra: Floats,
 ) -> None:
     """curvature = diagonal * lipschitz + factors * extra; target = theta - gradient / curvature."""
     for j in range(len(theta)):
@@ -29,28 +31,53 @@ def gradient_step(
             target[j, lane] = theta[j, lane] - gradient[j, lane] / bend
 
 
+@by_slabs(6)
 @kernel
 def step_products(
-    theta: Floats, stepped: Floats, last_stepped: Floats, residual: Floats
-) -> tuple[Floats, Floats]:
-    """By lane, the descent along the step, and along the line from the step before."""
-    along_step, along_momentum = np.zeros(theta.shape[1]), np.zeros(theta.shape[1])
+    theta: Floats, last: Floats, older: Floats, stepped: Floats, residual: Floats, before: Floats
+) -> Floats:
+    """(4, lanes): the descent along the step; the slopes along theta - last and last - older; and
+    the curvature along the first of these, from the residual `before`."""
+    descent, newer_slope, older_slope, bend = sums = np.zeros((4, theta.shape[1]))
     for j in range(len(theta)):
         for lane in range(theta.shape[1]):
-            along_step[lane] += residual[j, lane] * (theta[j, lane] - stepped[j, lane])
-            along_momentum[lane] += residual[j, lane] * (last_stepped[j, lane] - stepped[j, lane])
-    return along_step, along_momentum
+            r, secant = residual[j, lane], theta[j, lane] - last[j, lane]
+            descent[lane] += r * (theta[j, lane] - stepped[j, lane])
+            newer_slope[lane] += r * secant
+            older_slope[lane] += r * (last[j, lane] - older[j, lane])
+            bend[lane] += (r - before[j, lane]) * secant
+    return sums
 
 
+@by_slabs(8)
 @kernel
-def extrapolate(stepped: Floats, last_stepped: Floats, momentum: Floats, ahead: Floats) -> None:
-    """FISTA's next point, except that zeros stay zeros, so that any point can be the answer."""
-    for j in range(len(stepped)):
-        for lane in range(len(momentum)):
-            x = stepped[j, lane]
-            ahead[j, lane] = x + momentum[lane] * (x - last_stepped[j, lane]) if x != 0 else x
+def mix_steps(
+    out: Floats,
+    theta: Floats,
+    stepped: Floats,
+    last: Floats,
+    last_stepped: Floats,
+    older: Floats,
+    older_stepped: Floats,
+    corners: Mask,
+    shares: Floats,
+) -> None:
+    """`stepped`, plus `shares` of the two secants and the three steps.
+
+    Zeros stay zeros, so that any point can be the answer, and rows with `corners` stop at zero.
+    """
+    for j in range(len(out)):
+        corner = corners[j]
+        for lane in range(out.shape[1]):
+            x, x1, x2, to = theta[j, lane], last[j, lane], older[j, lane], stepped[j, lane]
+            push = shares[0, lane] * (x - x1) + shares[1, lane] * (x1 - x2)
+            push += shares[2, lane] * (to - x) + shares[3, lane] * (last_stepped[j, lane] - x1)
+            push += shares[4, lane] * (older_stepped[j, lane] - x2)
+            stops = (to == 0) | (corner & ((to + push > 0) != (to > 0)))
+            out[j, lane] = out.dtype.type(0) if stops else to + push
 
 
+@by_slabs(6)
 @kernel
 def secant_products(
     theta: Floats,
@@ -60,12 +87,12 @@ def secant_products(
     diagonal: Floats,
     factors: Floats,
     l2: Floats,
-) -> tuple[Floats, Floats]:
-    """By lane, s.y and y.y / diagonal over the coefficients that moved.
+) -> Floats:
+    """(2, lanes): s.y, and y.y / diagonal over the coefficients that moved.
 
     s and y are the changes in theta and the gradient. The ridge, factors * l2, counts in both.
     """
-    sy, yy = np.zeros(theta.shape[1]), np.zeros(theta.shape[1])
+    sy, yy = sums = np.zeros((2, theta.shape[1]))
     for j in range(len(theta)):
         factor = factors[j]
         for lane in range(theta.shape[1]):
@@ -73,14 +100,15 @@ def secant_products(
             y = new_gradient[j, lane] - gradient[j, lane] + ridge * s
             sy[lane] += s * y
             yy[lane] += (s != 0) * (y / (diagonal[j, lane] + ridge) * y)
-    return sy, yy
+    return sums
 
 
+@by_slabs(4)
 @kernel
 def to_stored_units(
-    theta: Floats, multiplier: Floats, mean: Floats, fit_of_lane: Ints, out: Floats
-) -> None:
-    """Weights on stored values; the intercept, in row 0, takes up the centring."""
+    theta: Floats, multiplier: Floats, mean: Floats, out: Floats, fit_of_lane: Ints
+) -> Floats:
+    """Weights on stored values. Returns the margins of the mean row, by lane."""
     shift = np.zeros(len(fit_of_lane))
     for j in range(len(theta)):
         for lane in range(len(fit_of_lane)):
@@ -88,16 +116,23 @@ def to_stored_units(
             weight = theta[j, lane] * multiplier[j, fit]
             out[j, lane] = weight
             shift[lane] += weight * mean[j, fit]
-    for lane in range(len(fit_of_lane)):
-        out[0, lane] -= shift[lane]
+    return shift
 
 
+@by_slabs(4)
 @kernel
 def to_scaled_units(
-    sums: Floats, multiplier: Floats, mean: Floats, fit_of_lane: Ints, out: Floats
+    sums: Floats,
+    multiplier: Floats,
+    mean: Floats,
+    out: Floats,
+    fit_of_lane: Ints,
+    slopes: Floats,
+    share: Floats,
 ) -> None:
-    """The transpose of `to_stored_units`, for gradients."""
+    """The transpose of that, times `share`. `slopes` are the sums of the intercept."""
     for j in range(len(out)):
         for lane in range(len(fit_of_lane)):
             fit = np.uint32(fit_of_lane[lane])
-            out[j, lane] = multiplier[j, fit] * (sums[j, lane] - mean[j, fit] * sums[0, lane])
+            centred = sums[j, lane] - mean[j, fit] * slopes[lane]
+            out[j, lane] = multiplier[j, fit] * share[lane] * centred

@@ -1,15 +1,14 @@
 """The metric in which FISTA steps: a diagonal, and a dense block for the busiest columns."""
 
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from proxflow.arrays import Floats, Ints
 from proxflow.kernels.descent import minimize_quadratics
 from proxflow.kernels.factored import Factored, minimize_factored
+from proxflow.kernels.slabs import in_threads
 from proxflow.kernels.steps import gradient_step, secant_products
 from proxflow.optim.batch import Point, inner, model_major, sum_by_model, take_models
 from proxflow.optim.penalties import Penalty, Ridge
@@ -24,11 +23,6 @@ class Pace:
     lipschitz: Floats
     negligible: Floats
     """A fall in the objective that is not worth more work on a step."""
-
-
-def _in_threads(work: Callable[[Any], None], items: Iterable[Any], threads: int) -> None:
-    with ThreadPoolExecutor(threads) as pool:
-        list(pool.map(work, items))
 
 
 def _ridge_of(penalty: Penalty, point: Point) -> Ridge:
@@ -58,7 +52,6 @@ class DenseBlock:
     """(models,) which matrix each model uses."""
     accuracy: float
     """How closely a step is worth solving."""
-    threads: int = 1
 
     def take(self, models: Ints) -> Self:
         return replace(self, owner=self.owner[models])
@@ -80,8 +73,8 @@ class DenseBlock:
                 terms.weight, terms.ridge, low, high, gradient, self.accuracy, pace.negligible, x,
             )  # fmt: skip
 
-        if self.threads > 1 and x.size * self.size > _WORTH_THREADS:
-            _in_threads(solve, np.arange(len(x))[::-1, None], self.threads)
+        if x.size * self.size > _WORTH_THREADS:
+            in_threads(solve, np.arange(len(x))[::-1, None])
         else:
             solve(np.arange(len(x)))
         return x.reshape(-1, self.size).T
@@ -109,7 +102,6 @@ class FactoredBlock:
     owner: Ints
     bend: Floats
     """(models, data rows)"""
-    threads: int = 1
 
     def take(self, models: Ints) -> Self:
         return replace(self, owner=self.owner[models], bend=self.bend[models])
@@ -135,7 +127,7 @@ class FactoredBlock:
                     Factored(self.columns[matrix], *own), hint, pace.negligible[m], x[m]
                 )
 
-        _in_threads(solve, np.unique(self.owner), self.threads)
+        in_threads(solve, np.unique(self.owner))
         return x.T
 
     def squared_length(self, change: Floats, diagonal: Floats, outputs: int) -> Floats:
@@ -182,7 +174,7 @@ class Metric:
         factors[:size] = 0
         curvature, target = np.empty_like(point.theta), np.empty_like(point.theta)
         gradient_step(
-            point.theta, point.gradient, self.diagonal, by_lane, factors, extra, curvature, target
+            point.theta, point.gradient, self.diagonal, factors, curvature, target, by_lane, extra
         )
         stepped = penalty.prox(target, curvature)
         if self.block:

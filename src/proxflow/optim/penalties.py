@@ -6,7 +6,7 @@ from typing import Protocol, Self
 
 import numpy as np
 
-from proxflow.arrays import Floats, Ints
+from proxflow.arrays import Floats, Ints, Mask
 from proxflow.kernels import shrinkage
 from proxflow.optim.batch import model_major, sum_by_model, take_models
 
@@ -71,6 +71,9 @@ class Penalty(Protocol):
     def pressure(self, gradient: Floats) -> Floats:
         """A coefficient at zero stays there while this is at most 1. Bounds are not considered."""
 
+    def corners(self) -> Mask:
+        """(rows,) where the penalty has a corner whenever one coefficient passes through zero."""
+
     def ridge(self) -> Ridge | None:
         """The strongly convex part, if there is one."""
 
@@ -105,16 +108,19 @@ class ElasticNet:
 
     def prox(self, target: Floats, curvature: Floats) -> Floats:
         shrunk = np.empty_like(target)
-        shrinkage.elastic_prox(target, curvature, self.factors, self.l1, self.l2, shrunk)
+        shrinkage.elastic_prox(target, curvature, shrunk, self.factors, self.l1, self.l2)
         return self.box.clip(shrunk) if self.box else shrunk
 
     def residual(self, theta: Floats, gradient: Floats) -> Floats:
         free = np.empty_like(theta)
-        shrinkage.elastic_residual(theta, gradient, self.factors, self.l1, self.l2, free)
+        shrinkage.elastic_residual(theta, gradient, free, self.factors, self.l1, self.l2)
         return self.box.block(free, theta) if self.box else free
 
     def pressure(self, gradient: Floats) -> Floats:
         return _ratio(np.abs(gradient), self.factors[:, None] * self.l1)
+
+    def corners(self) -> Mask:
+        return np.asarray((self.factors > 0) & self.l1.all())
 
     def ridge(self) -> Ridge | None:
         return Ridge(self.factors, self.l2) if self.l2.all() else None
@@ -196,6 +202,10 @@ class GroupLasso:
     def pressure(self, gradient: Floats) -> Floats:
         pull = self.groups.norms(gradient, self.outputs)
         return self._by_row(_ratio(pull, self.weights), gradient)
+
+    def corners(self) -> Mask:
+        alone = np.diff(self.groups.starts) * self.outputs == 1
+        return np.asarray((alone & self.weights.all(axis=1))[self.groups.of_row])
 
     def ridge(self) -> Ridge | None:
         return None

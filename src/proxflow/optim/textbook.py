@@ -18,7 +18,6 @@ from proxflow.optim.batch import Point, inner
 from proxflow.optim.curvature import Metric
 from proxflow.optim.driver import Request
 from proxflow.optim.penalties import Ridge
-from proxflow.optim.tuned import next_momentum
 
 _DECREASE = 0.9
 
@@ -43,6 +42,12 @@ class Recipe:
     backtracking: bool
     smooth_penalty: bool = False
     """Step along the penalty's gradient too, in place of its proximal operator."""
+
+
+def _next_momentum(t: Floats) -> tuple[Floats, Floats]:
+    """The next t, and the weight of the extrapolation that goes with it."""
+    following = (1 + np.sqrt(1 + 4 * t**2)) / 2
+    return following, (t - 1) / following
 
 
 class Textbook:
@@ -70,7 +75,7 @@ class Textbook:
             stepped = self.penalty.prox(stepped, curvature)
         if not self.recipe.accelerated:
             return Request(stepped, decrement, gap=gap)
-        momentum = np.repeat(next_momentum(self._t)[1], outputs)
+        momentum = np.repeat(_next_momentum(self._t)[1], outputs)
         ahead = stepped + momentum * (stepped - point.theta)
         return Request(np.hstack([stepped, ahead]), decrement, copies=2, gap=gap)
 
@@ -87,7 +92,7 @@ class Textbook:
         self.point = stepped.unless(retry, self.point)
         self._ahead = ahead.unless(retry, self._ahead)
         self.total = np.where(retry, self.total, total)
-        self._t = np.where(retry, self._t, next_momentum(self._t)[0])
+        self._t = np.where(retry, self._t, _next_momentum(self._t)[0])
 
     def keep(self, models: Ints) -> None:
         self.metric = self.metric.take(models, self.point.outputs)

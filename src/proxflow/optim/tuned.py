@@ -1,4 +1,4 @@
-"""FISTA, tuned: a measured metric, a step from successive gradients, and restarts.
+"""FISTA, tuned: a measured metric, and a step and a momentum from successive gradients.
 
 One pass gives the loss and gradient at the extrapolated point. If the objective rose there, the
 model stays where it was, whose gradient is known, so no other model waits for its line search.
@@ -7,10 +7,10 @@ model stays where it was, whose gradient is known, so no other model waits for i
 import numpy as np
 
 from proxflow.arrays import Floats, Ints
-from proxflow.kernels.steps import extrapolate, step_products
-from proxflow.optim.batch import Point, sum_by_model, take_models
+from proxflow.optim.batch import Point
 from proxflow.optim.curvature import Metric, Pace
 from proxflow.optim.driver import Request
+from proxflow.optim.momentum import Move, Trail
 from proxflow.optim.penalties import Penalty
 from proxflow.optim.stopping import Stopping
 
@@ -25,43 +25,32 @@ _LOST_IN_ROUNDING = 1e4
 """Above this estimate, a step may be too short to show how far from optimal a point is."""
 
 
-def next_momentum(t: Floats) -> tuple[Floats, Floats]:
-    """Beck and Teboulle's next t, and the weight of the extrapolation that goes with it."""
-    following = (1 + np.sqrt(1 + 4 * t**2)) / 2
-    return following, (t - 1) / following
-
-
 class TunedFista:
     def __init__(self, start: Point, penalty: Penalty, metric: Metric, stopping: Stopping) -> None:
         count = len(start.loss)
         self.point, self.penalty, self.metric = start, penalty, metric
         self.total: Floats = start.loss + penalty.value(start.theta)
-        self._stepped = start.theta
         size = stopping.size(self.total, np.arange(count))
         self._negligible = _NEGLIGIBLE * stopping.tolerance * size
         self._lipschitz: Floats = np.ones(count)
-        self._t: Floats = np.ones(count)
-        self._momentum: Floats = np.zeros(count)
+        self._trail = Trail.at_rest(start.theta, count)
         self._decrement: Floats = np.zeros(count)
+        self._plain = np.ones(count, np.bool_)
         self._rejected = np.zeros(count, np.bool_)
 
     def ask(self) -> Request:
-        point, outputs = self.point, self.point.outputs
+        point = self.point
         stepped = self.metric.step(point, Pace(self._lipschitz, self._negligible), self.penalty)
         residual = self.penalty.residual(point.theta, point.gradient)
-        along_step, along_momentum = step_products(point.theta, stepped, self._stepped, residual)
-        decrement = sum_by_model(along_step, outputs) * np.maximum(self._lipschitz, 1)
+        self._trail = self._trail.after(Move(point.theta, stepped, self._lipschitz), residual)
+        decrement = self._trail.decrement * np.maximum(self._lipschitz, 1)
         stalled = self._lipschitz > _LOST_IN_ROUNDING
         decrement = np.where(stalled, np.maximum(decrement, self._decrement), decrement)
-        uphill = sum_by_model(along_momentum, outputs) < 0
-        restart = uphill | self._rejected | (decrement < _FAST_PROGRESS * self._decrement)
-        self._t, self._momentum = next_momentum(np.where(restart, 1.0, self._t))
-        momentum = np.repeat(self._momentum, outputs).astype(stepped.dtype)
-        ahead = np.empty_like(stepped)
-        extrapolate(stepped, self._stepped, momentum, ahead)
-        self._stepped, self._decrement = stepped, decrement
+        racing = self.metric.is_dense & (decrement < _FAST_PROGRESS * self._decrement)
+        self._plain = self._rejected | racing | (self._trail.bends[0] <= 0)
+        ahead, self._decrement = self._trail.ahead(self._plain, self.penalty.corners()), decrement
         ridge = None if self.metric.is_exact else self.penalty.ridge()
-        gap = ridge.worst_gap(residual, self.metric.diagonal, outputs) if ridge else None
+        gap = ridge.worst_gap(residual, self.metric.diagonal, point.outputs) if ridge else None
         return Request(
             self.penalty.box.clip(ahead) if self.penalty.box else ahead, decrement, 1, gap
         )
@@ -70,7 +59,7 @@ class TunedFista:
         total = result.loss + self.penalty.value(result.theta)
         rejected = ~(total <= self.total + self.point.noise)
         observed = self.metric.observed_lipschitz(self.point, result, self.penalty)
-        retreat = np.where(self._momentum > 0, 1.0, np.where(self._rejected, 8.0, 2.0))
+        retreat = np.where(self._plain, np.where(self._rejected, 4.0, 2.0), 1.0)
         least = np.where(rejected, retreat, _RELAXATION)
         # A wild step sees curvature far from here, so one pass may only raise the estimate so much.
         estimate = np.clip(observed, least * self._lipschitz, 30 * self._lipschitz)
@@ -83,10 +72,9 @@ class TunedFista:
         outputs = self.point.outputs
         self.point, self.penalty = self.point.take(models), self.penalty.take(models)
         self.metric = self.metric.take(models, outputs)
-        self._stepped = take_models(self._stepped, models, outputs)
+        self._trail = self._trail.take(models, outputs)
         self.total, self._lipschitz = self.total[models], self._lipschitz[models]
-        self._negligible = self._negligible[models]
-        self._t, self._momentum = self._t[models], self._momentum[models]
+        self._negligible, self._plain = self._negligible[models], self._plain[models]
         self._decrement, self._rejected = self._decrement[models], self._rejected[models]
 
     def use(self, metric: Metric) -> None:

@@ -94,7 +94,7 @@ class Batch:
 
 
 def descend(problem: Problem, goals: Sequence[Goal], rows: Ints, effort: Effort) -> list[Fit]:
-    frame, itemsize = problem.frame(rows), np.dtype(effort.dtype).itemsize
+    frame, itemsize = problem.frame_to_solve(rows), np.dtype(effort.dtype).itemsize
     return [
         fit
         for some in problem.batches(goals, len(rows), itemsize, SOLVER_ARRAYS)

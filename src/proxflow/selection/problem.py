@@ -29,10 +29,12 @@ from proxflow.selection.task import class_index
 
 T = TypeVar("T")
 
-SOLVER_ARRAYS, CHECK_ARRAYS = 18, 8
+SOLVER_ARRAYS, CHECK_ARRAYS = 22, 8
 """Coefficient-sized arrays that the driver holds to solve, and to check a gradient."""
 _SHARE = 0.7
 """Of the budget, for those."""
+_SHELF_SHARE = 0.2
+"""Of a task's budget, for narrowed rows."""
 _TASK_ARRAYS = 5
 _SMALL_VALUES = 200_000
 _SINGLE_RANGE = 1e13
@@ -109,6 +111,12 @@ class Problem:
         if self._frame is None or not np.array_equal(self._frame.rows, rows):
             self._frame = make_frame(self.training, rows)
         return self._frame
+
+    def frame_to_solve(self, rows: Ints) -> Frame:
+        if (frame := self.frame(rows)).selection.shelf is None:
+            frame = frame.for_many_passes(int(_SHELF_SHARE * self.executor.budget.task_bytes))
+            self._frame = frame
+        return frame
 
     def data_loss(
         self, frame: Frame, fits: Ints, smoothing: Floats | None = None, loss: Loss | None = None

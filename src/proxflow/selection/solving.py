@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from proxflow.kernels.slabs import driver_threads
 from proxflow.optim.losses import Hinge
 from proxflow.selection.descent import Batch, Effort, Goal
 from proxflow.selection.fits import Fit, support
@@ -35,11 +36,13 @@ def reach(problem: Problem, goals: Sequence[Goal], method: str | None = None) ->
     unpenalized = not any(goal.penalty for goal in goals)
     dtype = np.float64 if exact or unpenalized else problem.dtype
     effort = Effort(dtype, problem.solver.max_passes, method or problem.solver.method)
+    route = fit_goals
     if isinstance(problem.loss, Hinge):
-        return fit_hinges(problem, goals, effort)
-    if unpenalized and problem.loss.can_diverge:
-        return _fit_or_diverge(problem, goals, effort)
-    return fit_goals(problem, goals, effort)
+        route = fit_hinges
+    elif unpenalized and problem.loss.can_diverge:
+        route = _fit_or_diverge
+    with driver_threads(problem.sweep.driver_threads):
+        return route(problem, goals, effort)
 
 
 def polish(problem: Problem, goal: Goal) -> Fit:
