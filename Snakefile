@@ -10,7 +10,7 @@ from proxflow.pipeline.session import Session
 min_version("9.27")
 
 # There is no `configfile:` here, because the example's keys would leak into every other config.
-host = Host(workflow, logger, is_module=not workflow.modifier.is_main_snakefile())
+host = Host(workflow, logger, is_module=workflow.snakefile != workflow.main_snakefile)
 session = Session(host, config, example=Path(workflow.basedir, "config", "example.yaml"))
 
 

@@ -11,7 +11,7 @@ from proxflow.data.design import Design, Folds, PartTotals, Scaling
 from proxflow.data.table import ColumnNote, Schema, Table
 from proxflow.data.threads import ThreadExecutor
 from proxflow.metrics import Task, diagnose, measure
-from proxflow.results import Entry, Experiment, Run, publish, write_experiment
+from proxflow.results import Entry, Findings, Run, assemble, write_experiment
 from proxflow.selection.outcome import FinalFit, Outcome, PathScores
 
 BINARY = Task("logistic", ("ham", "spam"))
@@ -89,7 +89,7 @@ def made_experiment(task=BINARY, weights=None, names=None, folds=3, **changes):
     )
     ones, rows = np.ones((features, folds + 1)), np.full(parts, ROWS // parts)
     notes = tuple(ColumnNote(name, "numeric", "numbers") for name in names)
-    return Experiment(
+    return Findings(
         outcome=replace(made_outcome(task, weights, folds), **changes),
         penalty="lasso",
         table=Table(Schema(), (), None, 7, notes),
@@ -116,7 +116,7 @@ def made_entry(root, name, experiment, settings=None):
 
 def published(root, entries, **changes):
     run = Run("trial", {"train.csv": "0123"}, {"ingest": 0.5, "fit": 2.0}, 24, None)
-    publish(root / "results", entries, replace(run, **changes))
+    assemble(root / "results", entries, replace(run, **changes))
     return root / "results"
 
 

@@ -20,9 +20,9 @@ from proxflow.data.threads import ThreadExecutor
 from proxflow.pipeline import lock
 from proxflow.pipeline.cache import Cache
 from proxflow.pipeline.inputs import survey
-from proxflow.pipeline.leaderboard import publish
 from proxflow.pipeline.plan import plan_jobs
 from proxflow.pipeline.publication import Publication
+from proxflow.pipeline.publishing import publish
 from proxflow.pipeline.runner import Runner
 
 CHECKOUT = Path(__file__).resolve().parents[1]

@@ -116,7 +116,7 @@ def test_a_wrong_flag_gets_two_lines(tmp_path, arguments, words):
 def test_flags_reach_snakemake_and_replace_single_keys(tmp_path):
     run(tmp_path, toy_settings(cv={"seed": 1}), name="trial")
     config = write_config(tmp_path, toy_settings())
-    flags = ["-n", "--config", "name=trial", "cv={seed: 1}"]
+    flags = ["-n", "--verbose", "--config", "name=trial", "cv={seed: 1}"]
     plan = finish(start(tmp_path, "run", config, *flags)).stdout
     assert re.findall(r"rule (\w+):", plan) == ["report", "all"]
     assert "results/trial/report.html" in plan

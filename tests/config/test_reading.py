@@ -133,7 +133,7 @@ def test_a_config_needs_data(tmp_path, text):
 
 def test_a_data_file_is_not_parsed_as_a_config(tmp_path):
     (tmp_path / "rows.csv").write_text("a: [,b\n" * 20_000)
-    with pytest.raises(ProxflowError, match="not a config.*proxflow init"):
+    with pytest.raises(ProxflowError, match=r"not a config.*proxflow init"):
         load_study([tmp_path / "rows.csv"])
 
 

@@ -26,13 +26,18 @@ def jobs_run(stderr):
     return re.findall(r"^(\w+) +[\d.]+ s  ", stderr, re.M)
 
 
+def jobs_planned(stdout):
+    return dict(re.findall(r"^(\w+) +(\d+)$", stdout, re.M))
+
+
 def contents(folder):
     return {path: path.read_bytes() for path in files_in(folder)}
 
 
 def test_plain_snakemake_runs_the_example(tmp_path):
     dry = snakemake(tmp_path, "--dry-run")
-    assert set(re.findall(r"rule (\w+):", dry.stdout)) == RULES | {"all"}
+    assert set(jobs_planned(dry.stdout)) == RULES | {"all", "total"}
+    assert len(dry.stdout.splitlines()) < 20
     assert not (tmp_path / "results").exists()
 
     done = snakemake(tmp_path)
@@ -83,6 +88,15 @@ def test_results_follow_the_config_back_and_forth(tmp_path):
     assert result.coefficients == lasso
 
 
+def test_forceall_fits_again_from_nothing(tmp_path):
+    write_toy(tmp_path / "toy.csv")
+    result = run(tmp_path, toy_settings())
+    proxflow(tmp_path, "run", "config.yaml", "--forceall", "-n")
+    assert list(tmp_path.glob("results/.cache/lambdas/*"))
+    proxflow(tmp_path, "run", "config.yaml", "--forceall")
+    assert result.summary["fits_computed"] == len(LAMBDAS) * FITS_PER_LAMBDA
+
+
 def page(result):
     return (result.folder / "report.html").read_text()
 
@@ -129,7 +143,7 @@ def test_a_grid_with_a_failure_publishes_the_rest_and_tries_again(tmp_path):
     result = Result(tmp_path / "results" / "config")
     assert result.summary["loss"] == "logistic"
     assert "poisson" in page(result)
-    assert "rule fit:" in proxflow(tmp_path, "run", config, "-n").stdout
+    assert jobs_planned(proxflow(tmp_path, "run", config, "-n").stdout)["fit"] == "1"
 
 
 @pytest.mark.slow

@@ -1,14 +1,15 @@
 import hashlib
 import os
 import shutil
+from unittest.mock import Mock
 
 import pytest
-from running import run, write_config
+from running import run, write_config, write_table
 from toy_data import FITS_PER_LAMBDA, LAMBDAS, toy_settings, write_toy
 
 from proxflow.cli import main
 from proxflow.errors import ProxflowError
-from proxflow.pipeline import inputs, plan
+from proxflow.pipeline import inputs, names, plan, stages
 
 ALL_STAGES = ("ingest", "split", "featurize", "scale", "fit", "aggregate")
 ALL_FITS = len(LAMBDAS) * FITS_PER_LAMBDA
@@ -165,3 +166,55 @@ def test_pruning_keeps_exactly_what_current_results_use(tmp_path, first, capsys)
     assert work_of(run(tmp_path, tmp_path / "other.yaml")) == ((), 0)
     pruned = write_config(tmp_path, toy_settings())
     assert work_of(run(tmp_path, pruned)) == (("fit", "aggregate"), ALL_FITS)
+
+
+def test_pruning_keeps_the_work_of_an_interrupted_run(tmp_path, monkeypatch, capsys):
+    def interrupted_after_the_fits():
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr(stages, "Effort", Mock(side_effect=KeyboardInterrupt))
+            run(tmp_path, toy_settings())
+
+    write_toy(tmp_path / "toy.csv")
+    prune = ["cache", "prune", "--results", str(tmp_path / "results")]
+    interrupted_after_the_fits()
+    assert main([*prune, "--unfinished"]) == 0
+    assert not list(tmp_path.glob("results/.cache/*/*/"))
+
+    interrupted_after_the_fits()
+    assert main(prune) == 0
+    assert "unfinished runs (config)" in capsys.readouterr().out
+    assert work_of(run(tmp_path, toy_settings())) == (("fit", "aggregate"), 0)
+    assert main(prune) == 0
+    assert "unfinished" not in capsys.readouterr().out
+
+
+def test_pruning_leaves_another_programs_cache_alone(tmp_path):
+    theirs = tmp_path / ".cache" / "pip" / ("0" * 20)
+    theirs.mkdir(parents=True)
+    assert main(["cache", "prune", "--results", str(tmp_path)]) == 0
+    assert theirs.exists()
+
+
+def test_aggregate_takes_over_the_problem_of_its_fit(tmp_path, monkeypatch):
+    write_toy(tmp_path / "toy.csv")
+    monkeypatch.setattr(stages, "Problem", built := Mock(wraps=stages.Problem))
+    handed = run(tmp_path, toy_settings())
+    assert built.call_count == 1
+    next(tmp_path.glob("results/.cache/aggregate/*/done.json")).unlink()
+    rebuilt = run(tmp_path, toy_settings(), name="other")
+    assert built.call_count == 2
+    assert rebuilt.coefficients == pytest.approx(handed.coefficients, rel=1e-6)
+    assert rebuilt.summary["cv"] == pytest.approx(handed.summary["cv"])
+
+
+def test_a_grid_finds_the_words_behind_its_features_once(tmp_path, monkeypatch):
+    words = ["good fine film", "bad dull film", "good plot", "bad plot twist"] * 10
+    write_table(tmp_path / "toy.csv", {"body": words, "y": ["yes", "no"] * 20})
+    settings = toy_settings(data={"text": "body"})
+    alone = run(tmp_path, settings, name="alone").coefficients
+    next(tmp_path.glob("results/.cache/aggregate/*/done.json")).unlink()
+    monkeypatch.setattr(names, "feature_names", search := Mock(wraps=names.feature_names))
+    grid = run(tmp_path, settings | {"grid": {"model.penalty": ["ridge", "lasso"]}})
+    assert search.call_count == 1
+    assert grid.experiments["penalty=lasso"].coefficients == pytest.approx(alone)
+    assert alone["body:good"] > 0

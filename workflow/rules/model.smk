@@ -15,6 +15,7 @@ rule aggregate:
         unpack(lambda wildcards: session.inputs("aggregate", wildcards.key)),
     output:
         session.receipt("aggregate"),
+    priority: 1  # Straight after its `fit`, whose problem is then still in memory.
     threads: host.cores
     run:
         session.run("aggregate", wildcards.key, threads)

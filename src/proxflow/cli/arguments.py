@@ -127,4 +127,7 @@ def _cache(command: Command) -> None:
     cache.add_argument(
         "--results", metavar="FOLDER", type=Path, default=Path("results"), help="default: results"
     )
+    cache.add_argument(
+        "--unfinished", action="store_true", help="also prune the work of runs that did not end"
+    )
     cache.epilog = "`prune` deletes every entry that no result in the folder was made from."

@@ -11,12 +11,16 @@ from proxflow.pipeline.cache import Cache
 from proxflow.pipeline.publication import entries_in_use
 
 
-def cache(action: str, results: Path) -> None:
+def cache(action: str, results: Path, unfinished: bool) -> None:
     store = Cache(results)
-    if not store.root.is_dir():
+    if not store.exists():
         print(f"There is no cache in {results}/.")
     elif action == "prune":
-        _prune(store)
+        held = lock.acquire(store)
+        try:
+            _prune(store, unfinished)
+        finally:
+            held.release()
     else:
         _show(store)
 
@@ -38,15 +42,16 @@ def _show(store: Cache) -> None:
         print("\n`proxflow cache prune` deletes what is unused.")
 
 
-def _prune(store: Cache) -> None:
-    held = lock.acquire(store)
-    try:
-        unused = sorted(set(store.entries()) - entries_in_use(store))
-        freed = _readable(map(store.size, unused))
-        store.remove(unused)
-    finally:
-        held.release()
+def _prune(store: Cache, unfinished: bool) -> None:
+    if unfinished:
+        for name in store.held():
+            store.release(name)
+    unused = set(store.entries()) - entries_in_use(store)
+    freed = _readable(map(store.size, unused))
+    store.remove(unused)
     print(f"Deleted {len(unused)} unused entries, {freed}.")
+    if names := ", ".join(store.held()):
+        print(f"Kept the work of unfinished runs ({names}). --unfinished deletes that too.")
 
 
 def _readable(sizes: Iterable[int]) -> str:

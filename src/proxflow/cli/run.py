@@ -6,12 +6,16 @@ from ruamel.yaml import YAML
 
 from proxflow.bundle import snakefile
 from proxflow.cli.arguments import RUN_USAGE
+from proxflow.config.study import load_study
 from proxflow.config.yaml_file import read_file
 from proxflow.pipeline.startup import loading
 
 
 def run(config: Path, flags: list[str]) -> None:
-    read_file(config)  # Snakemake would report a syntax error without its line.
+    if flags:
+        read_file(config)  # Snakemake would report a syntax error without its line.
+    else:
+        load_study([config])  # No flag can mend the config, so a mistake need not wait.
     with loading():
         from snakemake.cli import get_argument_parser, main
 

@@ -5,6 +5,7 @@ import json
 import shutil
 import uuid
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -13,20 +14,28 @@ from proxflow.errors import DamagedStoreError, ProxflowError
 RECEIPT = "done.json"
 FILES = "files"
 """The folder in an `aggregate` entry that holds its result files."""
+FITS = "lambdas"
+"""The stage whose entries hold single fits. No job stands for it."""
 _FAILED = "failed"
+_HELD = "unpublished"
+_KEY_DIGITS = 20
 
 
 def key_of(*parts: object) -> str:
     """80 bits of a digest of JSON values. The order of a mapping's keys does not count."""
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:20]
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:_KEY_DIGITS]
 
 
-def write_json(path: Path, content: object) -> None:
+def write_text(path: Path, text: str) -> None:
     """A reader finds the old file or the whole new one."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{uuid.uuid4().hex}.draft")
-    draft.write_text(json.dumps(content, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+    draft.write_text(text, encoding="utf-8")
     draft.replace(path)
+
+
+def write_json(path: Path, content: object) -> None:
+    write_text(path, json.dumps(content, indent=2, ensure_ascii=False) + "\n")
 
 
 @dataclass(frozen=True)
@@ -69,9 +78,32 @@ class Cache:
         except (ValueError, TypeError):
             raise DamagedStoreError(path, "cannot be read") from None
 
-    def entries(self) -> Iterator[str]:
-        folders = sorted(self.root.glob("*/*/"))
-        return (folder.relative_to(self.root).as_posix() for folder in folders)
+    def create(self) -> None:
+        """It holds a copy of the data, which must not slip into a commit of the results."""
+        if not self.exists():
+            write_text(self.root / ".gitignore", "*\n")
+            (self.root / _HELD).mkdir(exist_ok=True)
+
+    def exists(self) -> bool:
+        """Other programs have folders named .cache too."""
+        return (self.root / _HELD).is_dir()
+
+    def entries(self) -> list[str]:
+        folders = self.root.glob(f"*/{'[0-9a-f]' * _KEY_DIGITS}/")
+        return sorted(folder.relative_to(self.root).as_posix() for folder in folders)
+
+    def hold(self, name: str, entries: Iterable[str]) -> None:
+        """Keep entries from being pruned until the results of this name are published."""
+        with (self.root / _HELD / f"{name}.txt").open("a", encoding="utf-8") as file:
+            file.writelines(f"{entry}\n" for entry in entries)
+
+    def held(self) -> dict[str, set[str]]:
+        """By the name of each run that was started and has not published."""
+        files = sorted(self.root.glob(f"{_HELD}/*.txt"))
+        return {file.stem: set(file.read_text(encoding="utf-8").split()) for file in files}
+
+    def release(self, name: str) -> None:
+        (self.root / _HELD / f"{name}.txt").unlink(missing_ok=True)
 
     def failure(self, entries: Iterable[str]) -> str | None:
         """The first error that these entries record."""
@@ -98,16 +130,20 @@ class Cache:
                 path.unlink()
         self.remove([entry])
 
-    def drop_damaged(self, damage: DamagedStoreError) -> ProxflowError:
-        """Discard the entry that holds the bad file. Returns the error to show."""
-        path, root = damage.path.resolve(), self.root.resolve()
-        if not path.parent.parent.is_relative_to(root):
-            return damage
-        self.discard("/".join(path.relative_to(root).parts[:2]))
-        return ProxflowError(
-            f"The cache is damaged: {damage}\n"
-            "That entry has been dropped. Run the same command again to rebuild it."
-        )
+    @contextmanager
+    def dropping_damaged(self) -> Iterator[None]:
+        """Discards the entry that holds a bad file, so that the next run rebuilds it."""
+        try:
+            yield
+        except DamagedStoreError as damage:
+            path, root = damage.path.resolve(), self.root.resolve()
+            if not path.parent.parent.is_relative_to(root):
+                raise
+            self.discard("/".join(path.relative_to(root).parts[:2]))
+            raise ProxflowError(
+                f"The cache is damaged: {damage}\n"
+                "That entry has been dropped. Run the same command again to rebuild it."
+            ) from None
 
     def remove(self, entries: Iterable[str]) -> None:
         for entry in entries:
@@ -116,8 +152,13 @@ class Cache:
                 shutil.rmtree(self.folder(entry))
 
     def forget_failures(self) -> None:
-        marks = list(self.root.glob(f"*/*/{_FAILED}"))
-        self.remove(mark.parent.relative_to(self.root).as_posix() for mark in marks)
+        self.remove(entry for entry in self.entries() if (self.folder(entry) / _FAILED).exists())
+
+    def forget_fits(self, name: str, entries: Iterable[str]) -> None:
+        """The single fits behind these entries, and those of the name's unfinished runs."""
+        used = (receipt.uses for receipt in map(self.receipt, entries) if receipt)
+        known = self.held().get(name, set()).union(*used)
+        self.remove(entry for entry in known if entry.startswith(f"{FITS}/"))
 
     def size(self, entry: str) -> int:
         return sum(path.stat().st_size for path in files_in(self.folder(entry)))

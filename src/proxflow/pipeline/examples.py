@@ -1,10 +1,11 @@
 """Real data that needs no download: `sklearn://NAME` is a table that scikit-learn ships."""
 
 import csv
-import uuid
+import io
 from pathlib import Path
 
 from proxflow.errors import ProxflowError
+from proxflow.pipeline.cache import write_text
 
 SCHEME = "sklearn://"
 NAMES = ("breast_cancer", "diabetes", "digits", "iris", "wine")
@@ -19,20 +20,17 @@ def locate(path: str, folder: Path) -> str:
         raise ProxflowError(f"There is no {path}. The examples are {', '.join(NAMES)}.")
     file = folder / f"{name}.csv"
     if not file.exists():
-        _write(name, file)
+        write_text(file, _csv(name))
     return str(file)
 
 
-def _write(name: str, file: Path) -> None:
+def _csv(name: str) -> str:
     from sklearn import datasets
 
     options = {"scaled": False} if name == "diabetes" else {}
     data = getattr(datasets, f"load_{name}")(**options)
     target = data.target_names[data.target] if "target_names" in data else data.target
-    file.parent.mkdir(parents=True, exist_ok=True)
-    draft = file.with_name(f".{uuid.uuid4().hex}.draft")
-    with draft.open("w", newline="", encoding="utf-8") as stream:
-        writer = csv.writer(stream)
-        writer.writerow([*data.feature_names, "target"])
-        writer.writerows([*x, y] for x, y in zip(data.data.tolist(), target.tolist(), strict=True))
-    draft.replace(file)
+    writer = csv.writer(text := io.StringIO(), lineterminator="\n")
+    writer.writerow([*data.feature_names, "target"])
+    writer.writerows([*x, y] for x, y in zip(data.data.tolist(), target.tolist(), strict=True))
+    return text.getvalue()

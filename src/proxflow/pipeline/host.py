@@ -1,4 +1,8 @@
-"""The Snakemake process that has loaded the rules: how it was called, and what it prints."""
+"""The Snakemake process that has loaded the rules: how it was called, and what it prints.
+
+Of the `workflow` object, only the settings of `snakemake.api` are read, and what Snakemake
+promises to its executor plugins.
+"""
 
 import logging
 import threading
@@ -6,7 +10,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from snakemake_interface_executor_plugins.settings import CommonSettings, ExecMode
+from snakemake_interface_logger_plugins.common import LogEvent
+
 _PREAMBLE = ("Assuming unrestricted", "Workflow has started", "Building DAG")
+_NOTHING_TO_DO = "Nothing to be done"
 
 
 class Host:
@@ -16,6 +24,7 @@ class Host:
         self._workflow = workflow
         self.is_module = is_module
         self.muted = False
+        self._jobs_listed = False
         if not is_module and not workflow.output_settings.verbose:
             for handler in logger.handlers:
                 if isinstance(handler, logging.StreamHandler):
@@ -25,7 +34,7 @@ class Host:
     def config_files(self) -> list[Path]:
         """Read again by us, since Snakemake's YAML 1.1 takes `1e-3` for text and `007` for 7."""
         here = Path.cwd()
-        files = map(Path, self._workflow.configfiles)
+        files = map(Path, self._workflow.config_settings.configfiles)
         return [file.relative_to(here) if file.is_relative_to(here) else file for file in files]
 
     @property
@@ -35,18 +44,26 @@ class Host:
 
     @property
     def is_main_process(self) -> bool:
-        return bool(self._workflow.is_main_process)
+        return bool(self._workflow.workflow_settings.exec_mode == ExecMode.DEFAULT)
 
     @property
     def executes(self) -> bool:
         """False for a dry run, `--dag` and their kin. Known only once the rules are loaded."""
-        return self._workflow.executor_plugin is not None and not self._workflow.dryrun
+        executor = self._executor
+        return executor is not None and not (executor.dryrun_exec or executor.touch_exec)
 
     @property
     def runs_jobs_here(self) -> bool:
         if not self.is_main_process:
             return True
-        return bool(self._workflow.local_exec and self._workflow.execution_settings.use_threads)
+        local = self._executor is None or self._executor.local_exec
+        return bool(local and self._workflow.execution_settings.use_threads)
+
+    @property
+    def forces_fits(self) -> bool:
+        """By `--forceall` or `--forcerun fit`. A module's rules may have a prefix."""
+        asked = self._workflow.dag_settings
+        return bool(asked.forceall) or any(str(rule).endswith("fit") for rule in asked.forcerun)
 
     @property
     def cores(self) -> int:
@@ -62,21 +79,31 @@ class Host:
         return logging.WARNING if silent else logging.INFO
 
     def cancel_timers(self) -> None:
-        """The scheduler's last wake-up call would keep the process alive for another second."""
+        """Snakemake's scheduler sets a timer whenever it wakes, so each job adds one wake-up a
+        second for the rest of the run, and the last delays the exit. A job's end also wakes it."""
         for thread in threading.enumerate():
-            if isinstance(thread, threading.Timer):
+            if isinstance(thread, threading.Timer) and "JobScheduler" in repr(thread.function):
                 thread.cancel()
 
     def mute(self) -> None:
         self.muted = True
 
+    @property
+    def _executor(self) -> CommonSettings | None:
+        plugin = self._workflow.executor_plugin
+        return None if plugin is None else plugin.common_settings
+
     def _worth_showing(self, record: logging.LogRecord) -> bool:
-        """Our own lines replace Snakemake's account of each local job. `--verbose` has both."""
+        """Our own lines replace Snakemake's account of each local job, and a dry run only counts
+        its jobs. `--verbose` has everything."""
         if self.muted:
             return False
-        if record.levelno >= logging.WARNING:
+        message, executor = str(record.msg), self._executor
+        if record.levelno >= logging.WARNING or message.startswith(_NOTHING_TO_DO):
             return True
-        message = str(record.msg)
-        if self.executes and self._workflow.local_exec:
-            return message.startswith("Nothing to be done")
-        return not message.startswith(_PREAMBLE)
+        if executor is None or not executor.local_exec:
+            return not message.startswith(_PREAMBLE)
+        if executor.dryrun_exec and getattr(record, "event", None) == LogEvent.RUN_INFO:
+            repeated, self._jobs_listed = self._jobs_listed, True
+            return not repeated
+        return False

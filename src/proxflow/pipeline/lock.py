@@ -18,7 +18,7 @@ log = logging.getLogger("proxflow")
 
 def acquire(cache: Cache) -> BaseFileLock:
     """Start a run. One process may do so twice, as a workflow with two modules does."""
-    cache.root.mkdir(parents=True, exist_ok=True)
+    cache.create()
     lock = FileLock(cache.root.resolve() / "lock", thread_local=False, is_singleton=True)
     try:
         lock.acquire(timeout=0)

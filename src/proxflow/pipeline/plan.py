@@ -9,7 +9,7 @@ from proxflow.config.effects import DEFAULTS, setting, with_settings
 from proxflow.config.grid import Experiment
 from proxflow.config.study import Study
 from proxflow.config.validation import KEYS
-from proxflow.pipeline.cache import key_of
+from proxflow.pipeline.cache import FITS, key_of
 from proxflow.pipeline.inputs import Inputs
 
 VERSIONS = {
@@ -17,7 +17,7 @@ VERSIONS = {
     "ingest_test": 1,
     "split": 1,
     "featurize": 1,
-    "scale": 1,
+    "scale": 2,
     "fit": 1,
     "aggregate": 1,
     "leaderboard": 1,
@@ -105,7 +105,7 @@ def plan_jobs(study: Study, train: Inputs, test: Inputs) -> Plan:
 def fits_entry(scale: Job, config: Config, loss: str, positive: int) -> str:
     """Where the single fits go. Every path over the same objective shares them."""
     resolved = with_settings(config, {"model.loss": loss})
-    return f"lambdas/{_job('fit', resolved, _ONE_FIT, [scale], positive).key}"
+    return f"{FITS}/{_job('fit', resolved, _ONE_FIT, [scale], positive).key}"
 
 
 def _chain(config: Config, train: Inputs, test: Inputs) -> Job:

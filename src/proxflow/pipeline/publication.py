@@ -45,15 +45,9 @@ class Publication:
     def replace(self, draft: Path, key: str, entries: Iterable[str], failed: list[str]) -> None:
         """Move the draft's files in, and delete our earlier ones. The user's own files stay."""
         new = Manifest(_names_in(draft), sorted(entries), failed)
-        earlier = self.manifest() or new
-        reports = {
-            (Path(name).parent / REPORT).as_posix()
-            for name in earlier.files
-            if name.endswith(_SUMMARY)
-        }
-        stale = {REPORT, *reports, *earlier.files}.intersection(_names_in(self.folder)) - set(
-            new.files
-        )
+        ours = set((self.manifest() or new).files)
+        ours |= {name.replace(_SUMMARY, REPORT) for name in ours}  # Drawn after publication.
+        stale = ours.intersection(_names_in(self.folder)).difference(new.files)
         self._withdraw()
         # Until the stale files are gone they are listed too, in case this run is killed.
         write_json(self.folder / _MANIFEST, asdict(new) | {"files": [*new.files, *stale]})
@@ -93,5 +87,7 @@ def _names_in(folder: Path) -> list[str]:
 
 
 def entries_in_use(cache: Cache) -> set[str]:
+    """By a result, or by a run that can be resumed."""
     manifests = (Publication(folder).manifest() for folder in cache.results.glob("*/"))
-    return {entry for manifest in manifests if manifest for entry in manifest.entries}
+    published = {entry for manifest in manifests if manifest for entry in manifest.entries}
+    return published.union(*cache.held().values())

@@ -62,12 +62,16 @@ class Session:
     def plan(self) -> Plan:
         """Made on first use: only then has Snakemake decided whether it will run any job."""
         with self._explained(), self.interrupts.while_planning():
-            if self.host.executes and self.host.is_main_process and self._lock is None:
+            starting = self.host.executes and self.host.is_main_process and self._lock is None
+            if starting:
                 self._lock = lock.acquire(self.cache)
                 atexit.register(self.close)
                 self._settle()
             data, memory = self.study.config.data, Path(".snakemake/proxflow").absolute()
-            return plan_jobs(self.study, survey(data.path, memory), survey(data.test, memory))
+            plan = plan_jobs(self.study, survey(data.path, memory), survey(data.test, memory))
+            if starting and self.host.forces_fits:
+                self.cache.forget_fits(self.study.config.name, plan.jobs)
+            return plan
 
     def receipt(self, stage: str) -> str:
         """The output pattern of a stage's rule."""
@@ -94,6 +98,7 @@ class Session:
 
     def run(self, stage: str, key: str, threads: int) -> None:
         with self._one_job, self._explained():
+            self.host.cancel_timers()
             if self._runner is None:
                 self._runner = self._new_runner(threads)
             self._runner.run(self._job(stage, key))
@@ -101,7 +106,7 @@ class Session:
                 self.stop_cluster()
 
     def publish(self) -> None:
-        from proxflow.pipeline.leaderboard import publish
+        from proxflow.pipeline.publishing import publish
 
         with self._explained():
             self.stop_cluster()

@@ -7,15 +7,17 @@ from functools import partial
 from proxflow.data.design import Design, Scaling
 from proxflow.data.table import Labels, Table
 from proxflow.errors import ProxflowError
-from proxflow.features import Featurizer, feature_names, featurize, scale
+from proxflow.features import Featurizer, featurize, scale
 from proxflow.ingest import format_notes, ingest, ingest_like
-from proxflow.metrics import ScoreSource, diagnose, measure
+from proxflow.metrics import ScoreSource, diagnose, measure, metric_names
 from proxflow.model import Model, build_model
 from proxflow.pipeline.cache import FILES, checksum, files_in
+from proxflow.pipeline.names import names_of
 from proxflow.pipeline.plan import fits_entry
 from proxflow.pipeline.work import Made, Work
-from proxflow.results import Experiment, write_experiment
+from proxflow.results import Findings, write_experiment
 from proxflow.results.documents import Diagnosed
+from proxflow.results.wording import counted, number
 from proxflow.scoring import score_table
 from proxflow.selection import (
     FitCache,
@@ -57,7 +59,7 @@ def _split(work: Work) -> Made:
     parts = split(table, config.data, config.cv, work.sink, work.executor)
     work.save(parts)
     held = f"; {parts.holdout_rows:,} rows held out" if parts.holdout_rows else ""
-    return Made(f"{parts.folds.fits - 1} folds{held}")
+    return Made(f"{parts.folds.fits - 1 or 'no'} folds{held}")
 
 
 def _featurize(work: Work) -> Made:
@@ -93,31 +95,40 @@ class Effort:
     passes: int
 
 
+@dataclass(frozen=True)
+class _Fitted:
+    problem: Problem
+    path: FittedPath
+
+
 def _fit(work: Work) -> Made:
-    _, path, entry = _fitted_path(work)
-    work.save(Effort(path.passes))
-    return Made(
-        f"{path.fits_computed:,} new fits in {path.passes:,} passes", path.fits_computed, (entry,)
-    )
+    fitted = _fitted(work)
+    fits, passes = fitted.path.fits_computed, fitted.path.passes
+    work.save(Effort(passes))
+    handover = replace(fitted, path=replace(fitted.path, fits_computed=0, passes=0))
+    return Made(f"{counted(fits, 'new fit')}, {counted(passes, 'pass')}", fits, handover=handover)
 
 
-def _fitted_path(work: Work) -> tuple[Problem, FittedPath, str]:
-    """With the cache entry of the single fits."""
+def _fitted(work: Work) -> _Fitted:
+    """Fits that are stored already cost no pass."""
     config = work.job.config
     design, scaling = work.load("featurize", Design), work.load("scale", Scaling)
     task = resolve_task(design.labels, config.data, config.model)
     if config.model.loss == "auto":
         kind = f"{len(task.classes)} classes" if task.classes else "numbers"
         work.say(f"The target holds {kind}, so the loss is {task.loss}. model.loss changes that.")
+    fits = work.use(fits_entry(work.job.inputs["scale"], config, task.loss, task.positive))
+    scored = config.cv.metric in metric_names(task)
+    if isinstance(work.handed, _Fitted) and work.handed.problem.model == config.model and scored:
+        return work.handed
     problem = Problem(design, scaling, task, config.model, config.solver, work.executor)
-    entry = fits_entry(work.job.inputs["scale"], config, task.loss, task.positive)
-    fits = FitCache(work.cache.folder(entry).absolute())
-    return problem, fit_path(problem, config.cv, fits), entry
+    return _Fitted(problem, fit_path(problem, config.cv, FitCache(fits)))
 
 
 def _aggregate(work: Work) -> Made:
     config, executor, folder = work.job.config, work.executor, work.folder / FILES
-    problem, path, entry = _fitted_path(work)
+    fitted = _fitted(work)
+    problem, path = fitted.problem, fitted.path
     passes = path.passes + work.load("fit", Effort).passes
     outcome = conclude(problem, replace(path, passes=passes), config.cv)
     table, featurizer = work.load("ingest", Table), work.load("featurize", Featurizer)
@@ -129,21 +140,23 @@ def _aggregate(work: Work) -> Made:
 
     test = _test_scores(work, model, table)
     rows: Diagnosed = "test" if test else "validation" if design.folds.fits > 1 else "training"
-    experiment = Experiment(
+    findings = Findings(
         outcome=outcome,
         penalty=config.model.penalty,
         table=table,
         design=design,
         scaling=scaling,
-        feature_names=partial(feature_names, featurizer, design, table, executor=executor),
+        feature_names=partial(names_of, work, featurizer, design, table),
         diagnostics=diagnose(task, test or validation_scores(problem, path, outcome), executor),
         diagnosed_on=rows,
         test={k: v.item() for k, v in measure(task, test, executor).items()} if test else {},
     )
-    write_experiment(folder, experiment)
+    write_experiment(folder, findings)
     sums = {str(file.relative_to(folder)): checksum(file) for file in files_in(folder)}
-    chosen = outcome.scores.lambdas[outcome.chosen]
-    return Made(f"lambda {chosen:.4g}", path.fits_computed, (entry,), sums)
+    chosen = f"lambda {number(outcome.scores.lambdas[outcome.chosen], 3)}"
+    if (metric := config.cv.metric) in outcome.cv:
+        chosen += f", validation {metric} {number(outcome.cv[metric])}"
+    return Made(chosen, path.fits_computed, sums)
 
 
 def _test_scores(work: Work, model: Model, table: Table) -> ScoreSource | None:

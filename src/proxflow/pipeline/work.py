@@ -21,6 +21,10 @@ class Work:
     executor: Executor
     say: Callable[[str], None]
     """Tells the user something once, however many jobs of the run would."""
+    handed: object = None
+    """What the job just before left in memory, if it is one of this job's inputs."""
+    uses: list[str] = field(default_factory=list)
+    """Cache entries beyond the job's inputs."""
 
     @property
     def folder(self) -> Path:
@@ -29,6 +33,12 @@ class Work:
     @property
     def sink(self) -> ZarrSink:
         return ZarrSink(self.folder)
+
+    def use(self, entry: str) -> Path:
+        """The folder of an entry that no job stands for."""
+        self.uses.append(entry)
+        self.cache.hold(self.plan.study.config.name, [entry])
+        return self.cache.folder(entry).absolute()
 
     def save(self, *records: object) -> None:
         for record in records:
@@ -44,6 +54,6 @@ class Made:
     summary: str
     """A few words for the terminal."""
     fits_computed: int = 0
-    uses: tuple[str, ...] = ()
-    """Cache entries beyond the job's inputs."""
     checksums: dict[str, str] = field(default_factory=dict)
+    handover: object = None
+    """For the next job, to save it from building the same thing again."""

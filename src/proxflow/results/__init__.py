@@ -1,15 +1,15 @@
 """The files that a run leaves for its user."""
 
+from proxflow.results.assembly import Entry, Run, assemble, record_seconds
 from proxflow.results.closing import closing_summary
-from proxflow.results.experiment import Experiment, write_experiment
-from proxflow.results.publication import Entry, Run, publish, record_seconds
+from proxflow.results.experiment import Findings, write_experiment
 
 __all__ = [
     "Entry",
-    "Experiment",
+    "Findings",
     "Run",
+    "assemble",
     "closing_summary",
-    "publish",
     "record_seconds",
     "write_experiment",
 ]

@@ -24,7 +24,7 @@ COLUMNS_PER_ROLE = 200
 
 
 @dataclass(frozen=True)
-class Experiment:
+class Findings:
     outcome: "Outcome"
     penalty: str
     table: Table
@@ -37,25 +37,25 @@ class Experiment:
     test: Mapping[str, float] = field(default_factory=dict)
 
 
-def write_experiment(folder: Path, experiment: Experiment) -> None:
+def write_experiment(folder: Path, findings: Findings) -> None:
     """Write summary.json, coefficients.csv, path.csv, cv.csv and details.json."""
     folder.mkdir(parents=True, exist_ok=True)
-    coefficients = Coefficients(experiment.outcome, experiment.scaling, experiment.feature_names)
+    coefficients = Coefficients(findings.outcome, findings.scaling, findings.feature_names)
     coefficients.write(folder)
-    write_csv(folder / "cv.csv", _fits(experiment.outcome))
-    _details(experiment, coefficients).write(folder)
-    _summary(experiment).write(folder)
+    write_csv(folder / "cv.csv", _fits(findings.outcome))
+    _details(findings, coefficients).write(folder)
+    _summary(findings).write(folder)
 
 
-def _summary(experiment: Experiment) -> Summary:
-    outcome, design = experiment.outcome, experiment.design
+def _summary(findings: Findings) -> Summary:
+    outcome, design = findings.outcome, findings.design
     task, final = outcome.task, outcome.final
     return Summary(
-        rows=int(experiment.scaling.totals.rows[design.folds.trains[:, -1]].sum()),
-        rows_dropped=experiment.table.rows_dropped,
+        rows=int(findings.scaling.totals.rows[design.folds.trains[:, -1]].sum()),
+        rows_dropped=findings.table.rows_dropped,
         features=design.features,
         loss=task.loss,
-        penalty=experiment.penalty,
+        penalty=findings.penalty,
         classes=list(task.classes),
         positive=task.classes[task.positive] if task.binary else None,
         lambda_=outcome.scores.lambdas[outcome.chosen],
@@ -67,7 +67,7 @@ def _summary(experiment: Experiment) -> Summary:
         passes=outcome.passes,
         cv=dict(outcome.cv),
         cv_error=dict(outcome.cv_error),
-        test=dict(experiment.test),
+        test=dict(findings.test),
         warnings=list(outcome.warnings),
     )
 
@@ -94,8 +94,8 @@ def _fits(outcome: "Outcome") -> dict[str, object]:
     } | {name: validated(name) for name in metric_names(outcome.task) if name != "loss"}
 
 
-def _details(experiment: Experiment, coefficients: Coefficients) -> Details:
-    outcome = experiment.outcome
+def _details(findings: Findings, coefficients: Coefficients) -> Details:
+    outcome = findings.outcome
     scores, history = outcome.scores, outcome.final.history
     folds = scores.objective.shape[1] - 1
     steps = np.unique(np.linspace(0, len(history) - 1, min(len(history), HISTORY_POINTS)).round())
@@ -110,10 +110,10 @@ def _details(experiment: Experiment, coefficients: Coefficients) -> Details:
         strongest=coefficients.strongest(),
         paths=coefficients.paths(),
         history=[(step + 1, history[step]) for step in map(int, steps)],
-        diagnostics=experiment.diagnostics,
-        diagnosed_on=experiment.diagnosed_on,
-        columns=_first_of_each_role(experiment.table.notes),
-        roles=Counter(note.role for note in experiment.table.notes),
+        diagnostics=findings.diagnostics,
+        diagnosed_on=findings.diagnosed_on,
+        columns=_first_of_each_role(findings.table.notes),
+        roles=Counter(note.role for note in findings.table.notes),
     )
 
 

@@ -37,7 +37,7 @@ class Run:
     """None unless the user named one."""
 
 
-def publish(folder: Path, entries: Sequence[Entry], run: Run) -> None:
+def assemble(folder: Path, entries: Sequence[Entry], run: Run) -> None:
     """Fill `folder` with every experiment's files, and the winner's at the top."""
     board = rank([_standing(entry, run) for entry in entries], run.metric)
     best = board.standings[0]

@@ -6,23 +6,17 @@ from proxflow import results
 from proxflow.config.grid import Experiment
 from proxflow.errors import DamagedStoreError
 from proxflow.pipeline import lock
-from proxflow.pipeline.cache import FILES, Cache, Receipt, checksum
+from proxflow.pipeline.cache import FILES, Cache, Receipt, checksum, key_of
 from proxflow.pipeline.plan import Plan
 from proxflow.pipeline.publication import Publication
 
 
 def publish(plan: Plan, cache: Cache, publication: Publication) -> None:
-    try:
-        _publish(plan, cache, publication)
-    except DamagedStoreError as damage:
-        raise cache.drop_damaged(damage) from None
-
-
-def _publish(plan: Plan, cache: Cache, publication: Publication) -> None:
     started, run = time.perf_counter(), lock.current_run(cache)
-    receipts = {entry: receipt for entry in plan.jobs if (receipt := cache.receipt(entry))}
-    fresh = {entry: receipt for entry, receipt in receipts.items() if receipt.run == run}
-    entries = [_entry(experiment, plan, cache, fresh) for experiment in plan.study.experiments]
+    with cache.dropping_damaged():
+        receipts = {entry: receipt for entry in plan.jobs if (receipt := cache.receipt(entry))}
+        fresh = {entry: receipt for entry, receipt in receipts.items() if receipt.run == run}
+        entries = [_entry(experiment, plan, cache, fresh) for experiment in plan.study.experiments]
     seconds = dict.fromkeys((job.stage for job in plan.jobs.values()), 0.0)
     for entry, receipt in fresh.items():
         seconds[plan.jobs[entry].stage] += receipt.seconds
@@ -34,12 +28,13 @@ def _publish(plan: Plan, cache: Cache, publication: Publication) -> None:
         fits_computed=sum(receipt.fits_computed for receipt in fresh.values()),
         metric=plan.study.named_metric,
     )
-    draft = cache.begin(f"drafts/{name}")
-    results.publish(draft, entries, facts)
+    draft = cache.begin(f"drafts/{key_of(name)}")
+    results.assemble(draft, entries, facts)
     results.record_seconds(draft, {"leaderboard": time.perf_counter() - started})
     used = {*plan.jobs, *(entry for receipt in receipts.values() for entry in receipt.uses)}
     failed = [entry.id for entry in entries if entry.error and entry.id in plan.outcomes]
     publication.replace(draft, plan.key, used, failed)
+    cache.release(name)
 
 
 def _entry(
