@@ -124,6 +124,31 @@ def test_prediction_reads_any_layout_and_keeps_every_row(tmp_path, text):
         to_predict(schema, write(tmp_path, "z,c\n1,a\n", "new.csv"))
 
 
+@pytest.mark.parametrize("rows", ["ham,1.5\nham,2\n", "ham,see you at the station\nham,ok\n"])
+def test_a_first_row_of_data_is_not_taken_for_the_header(tmp_path, rows):
+    with pytest.raises(ProxflowError, match=r"line 1.*\n.*data\.columns"):
+        read(write(tmp_path, rows), target="ham")
+    assert len(stored(read(write(tmp_path, "ham,c\nham,a\nspam,b\n"), target="ham"))["c"]) == 2
+
+
+@pytest.mark.parametrize("block", [9, 2**20])
+def test_files_that_were_joined_lose_their_later_headers(tmp_path, block):
+    joined = '\ufeff"c","y"\na,no\n' + '\ufeff"c","y"\nc,yes\n'
+    assert stored(read(write(tmp_path, joined), block)) == {
+        "c": ["a", "c"],
+        "target": ["no", "yes"],
+    }
+    with pytest.raises(ProxflowError, match="line 4, column 'x'"):
+        read(write(tmp_path, "x,y\n1,0\nx,y\nbad,1\n"), block, numeric=("x",))
+
+
+def test_lines_of_a_lone_column_may_hold_delimiters(tmp_path):
+    schema = read(write(tmp_path, "y,body\n0,a b\n1,c d\n"), text=("body",)).schema
+    lines = ["call me", "yes, at noon", "win a prize today"]
+    settings = {"columns": ("y", "body")}
+    assert to_predict(schema, write(tmp_path, "\n".join(lines)), **settings) == {"body": lines}
+
+
 def test_a_model_of_a_headerless_file_reads_a_header_that_names_its_columns(tmp_path):
     settings = {"columns": ("y", "c")}
     table = read(write(tmp_path, "0,a\n1,b\n0,a\n"), **settings)

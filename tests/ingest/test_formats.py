@@ -34,19 +34,19 @@ def in_memory(x, y, block=2**20, **arrays):
 
 @pytest.mark.parametrize("block", [20, 2**20])
 def test_json_with_absent_late_and_mixed_keys(tmp_path, monkeypatch, block):
-    monkeypatch.setattr("proxflow.ingest.jsonl.SAMPLE_BYTES", 50)
-    text = '{"x":1,"y":0,"l":[1]}\n{"y":1}\n\n' * 2 + '{"x":"2.5","y":1,"c":"late"}\n'
+    monkeypatch.setattr("proxflow.ingest.streams.SAMPLE_BYTES", 50)
+    text = '{"x":1,"y":0,"l":[1]}\n{"y":1}\n\n' * 4 + '{"x":"2.5","y":1,"c":"late"}\n'
     table = read(write(tmp_path, text, "data.jsonl"), block)
     assert stored(table) == {
-        "x": [1, None, 1, None, 2.5],
-        "c": [None] * 4 + ["late"],
-        "target": [0, 1, 0, 1, 1],
+        "x": [1, None] * 4 + [2.5],
+        "c": [None] * 8 + ["late"],
+        "target": [0, 1] * 4 + [1],
     }
     assert to_predict(table.schema, write(tmp_path, "{}\n", "new.jsonl")) == {
         "x": [None],
         "c": [None],
     }
-    with pytest.raises(ProxflowError, match="line 8: this is not valid JSON"):
+    with pytest.raises(ProxflowError, match="line 14: this is not valid JSON"):
         read(write(tmp_path, text + '{"x":', "data.jsonl"), block)
 
 
@@ -96,6 +96,28 @@ def test_a_frame_is_typed_like_its_file(tmp_path):
     del expected["target"]
     for new in (frame[["b", "c", "x"]], pa.table(frame), frame.to_numpy()):
         assert values(table.schema, [frame_rows(table.schema, new)]) == expected
+
+
+def test_gaps_and_odd_types_in_memory():
+    def typed(X, **roles):
+        return stored(ingest_frame(X, [0, 1, 0], DataConfig(**roles), MemorySink(), Inline()))
+
+    frame = pd.DataFrame({"a": ["u", 7.0, np.nan], "b": ["u", 7, pd.NA]})
+    found = typed(frame.assign(c=pd.cut([1, 9, 0], [0, 5, 9])), categorical="c")
+    assert found["a"] == found["b"] == ["u", "7", None]
+    assert found["c"] == ["(0, 5]", "(5, 9]", None]
+    assert typed(np.ma.masked_equal([[1], [-9], [2]], -9))["x0"] == [1, None, 2]
+    raw = pa.array([b"\xff"] * 3)
+    blobs = {"a": raw.dictionary_encode(), "b": raw.cast(pa.binary_view()), "x": [1, 2, 3]}
+    assert set(typed(pa.table(blobs))) == {"x", "target"}
+
+
+def test_offsets_that_training_was_given_are_needed_again():
+    X, offset = np.eye(2), [0.5, 1]
+    table = in_memory(X, [0, 1], offset=offset)
+    assert frame_rows(table.schema, X, offset=offset).offset.tolist() == offset
+    with pytest.raises(ProxflowError, match="Pass `offset`"):
+        frame_rows(table.schema, X)
 
 
 def test_sparse_rows_from_scikit_learn_and_from_memory(tmp_path):
@@ -150,6 +172,15 @@ def test_damaged_files_are_read_alike_or_refused(tmp_path, name, valid, rounds):
         assert results[0] == results[1], data
 
 
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [("a.csv", "x,y\n", "no rows"), ("a.jsonl", "", "is empty"), ("a.json", "[\n{}]", "array")],
+)
+def test_a_file_with_no_rows_to_read_says_why(tmp_path, name, text, cause):
+    with pytest.raises(ProxflowError, match=cause):
+        read(write(tmp_path, text, name))
+
+
 def test_a_glob_in_an_object_store(tmp_path):
     for number in (1, 2):
         with fsspec.open(
@@ -159,15 +190,18 @@ def test_a_glob_in_an_object_store(tmp_path):
     assert stored(read(f"memory://{tmp_path.name}/*.gz"))["x"] == [1, 2]
 
 
-def test_no_secret_of_a_url_is_shown(tmp_path):
+def test_a_url_is_sent_as_written_and_its_secrets_are_not_shown(tmp_path, monkeypatch):
     pytest.importorskip("aiohttp")
     write(tmp_path, "x,y\n1,0\n")
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
+    asked = []
+    monkeypatch.setattr(handler.func, "log_request", lambda self, *_: asked.append(self.path))
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        url = f"http://me:hush1@127.0.0.1:{server.server_port}/data.csv?token=hush2"
+        url = f"http://me:hush1@127.0.0.1:{server.server_port}/data.csv?token=hush2%2F%7E"
         try:
             assert stored(read(url))["x"] == [1]
+            assert set(asked) == {"/data.csv?token=hush2%2F%7E"}
             assert "hush" not in repr(list_sources([url]))
             with pytest.raises(ProxflowError, match=r"absent\.csv") as error:
                 read(url.replace("data.csv", "absent.csv"))

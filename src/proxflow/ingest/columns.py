@@ -12,7 +12,7 @@ from proxflow.data.table import Strings
 from proxflow.errors import ProxflowError
 from proxflow.ingest.cells import Cells, quoted
 from proxflow.ingest.dates import is_date, read_both_ways, read_dates, typed_seconds
-from proxflow.ingest.levels import Levels, is_one_of, levels_of, plain, spell, to_strings
+from proxflow.ingest.levels import Levels, is_one_of, levels_of, matches, plain, spell, to_strings
 from proxflow.ingest.numbers import NO_NUMBER, missing_numbers, read_booleans, read_numbers
 from proxflow.ingest.profile import Profile, profile
 from proxflow.ingest.roles import is_number
@@ -42,7 +42,7 @@ class Columns:
         if len(self.sentinels):
             values = read_numbers(levels.names, self.cells.decimal)
             # A code such as 007 is not the missing value 7.
-            padded = pc.match_substring_regex(levels.names, r"^0\d").to_numpy(zero_copy_only=False)
+            padded = matches(levels.names, r"0\d.*")
             levels = levels.without(np.isin(values, self.sentinels) & ~padded)
         return levels
 

@@ -13,7 +13,7 @@ import pyarrow.csv
 from proxflow.arrays import Mask
 from proxflow.errors import ProxflowError
 from proxflow.ingest.cells import Cells, Expected, Wanted
-from proxflow.ingest.dialect import Dialect, Record, records, sniff
+from proxflow.ingest.dialect import HEADER_PADDING, Dialect, Record, records, sniff
 from proxflow.ingest.limits import MIB, SAMPLE_BYTES
 from proxflow.ingest.numbers import NO_NUMBER, sniff_decimal
 from proxflow.ingest.sources import Source
@@ -27,7 +27,7 @@ class DelimitedReader:
         self.names = self.dialect.names
         expected.check(self.names, source.name)
         with closing(self._text(SAMPLE_BYTES)) as blocks:
-            first = next(blocks, TextBlock(source.name, b"", 1, 0))
+            first = next(blocks, TextBlock.empty(source))
         cells = DelimitedBlock(first, self.dialect, None).cells(Wanted(self.names))
         decimal = sniff_decimal(cells, expected, self.dialect.quoting.delimiter)
         self._sample = replace(cells, decimal=decimal)
@@ -65,7 +65,7 @@ class DelimitedBlock:
             clean = wanted.keep_empty_rows or not _empty_rows(table).any()
         except pa.ArrowInvalid:
             clean = False
-        if not clean:
+        if not clean or self.dialect.may_repeat_header(self.text.data):
             table = self._parse_as_text(wanted)
         if table.num_rows != self.text.lines or self._ends_in_quote():
             self._check_quotes()
@@ -107,6 +107,8 @@ class DelimitedBlock:
             raise self._ragged_row() or self.text.error(0, str(error)) from None
         if not wanted.keep_empty_rows and (empty := _empty_rows(table)).any():
             table = table.filter(~empty)
+        if self.dialect.may_repeat_header(self.text.data):
+            table = table.filter(~_header_rows(table, self.dialect.header))
         return table.select(wanted.names)
 
     def _skip_if_blank(self, row: pyarrow.csv.InvalidRow) -> str:
@@ -117,7 +119,8 @@ class DelimitedBlock:
         quoting, width = self.dialect.quoting, len(self.dialect.names)
         text = self.text.data.decode(errors="replace")
         for record in records(text, quoting.delimiter, quoting.quote):
-            if record.filled or (keep_empty_rows and len(record.cells) == width):
+            counts = record.filled or (keep_empty_rows and len(record.cells) == width)
+            if counts and record.bare != self.dialect.header:
                 yield record
 
     def _ragged_row(self) -> ProxflowError | None:
@@ -146,6 +149,13 @@ class DelimitedBlock:
                 "a quote opens here and is not closed. "
                 "Close it, or set data.quote to none if quotes are plain text in this file.",
             )
+
+
+def _header_rows(table: pa.Table, header: tuple[str, ...]) -> Mask:
+    same = np.ones(table.num_rows, bool)
+    for column, cell in zip(table.itercolumns(), header, strict=False):
+        same &= pc.equal(pc.utf8_trim(column, HEADER_PADDING), cell).to_numpy()
+    return same
 
 
 def _empty_rows(table: pa.Table) -> Mask:

@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, zip_longest
 
 from proxflow.errors import ProxflowError
 from proxflow.ingest.cells import Expected, unnamed
@@ -25,6 +25,10 @@ _DELIMITER_NAMES = {
     "pipe": "|",
 }
 _SEP_LINE = re.compile(r'"?sep=(.)"?[^\w\r\n]*(\r\n|\r|\n)', re.IGNORECASE)
+_NO_NAME = re.compile(r"\s*[-+]?\d*[.,]?\d+\s*|(\S+\s+){4}.*", re.DOTALL)
+"""A number or a sentence."""
+HEADER_PADDING = '\ufeff" '
+"""A byte-order mark in mid-file also keeps the quotes after it from being parsed."""
 _RECORDS = 200
 _ENOUGH_TEXT = 2**17
 _MAX_TITLE_ROWS = 50
@@ -42,15 +46,24 @@ class Record:
     def filled(self) -> int:
         return len(self.cells) - list(map(str.strip, self.cells)).count("")
 
+    @property
+    def bare(self) -> tuple[str, ...]:
+        return tuple(cell.strip(HEADER_PADDING) for cell in self.cells)
+
 
 @dataclass(frozen=True)
 class Dialect:
     quoting: Quoting
     names: tuple[str, ...]
-    has_header: bool
+    header: tuple[str, ...]
+    """Its cells, if there are several. Files that were joined repeat it."""
+    header_line: bytes
     skip: int
     """Bytes before the first row of data."""
     first_line: int
+
+    def may_repeat_header(self, data: bytes) -> bool:
+        return bool(self.header) and self.header_line in data
 
 
 def records(text: str, delimiter: str, quote: str | None) -> Iterator[Record]:
@@ -88,7 +101,8 @@ def sniff(head: TextBlock, expected: Expected) -> Dialect:
     return Dialect(
         Quoting(delimiter, quote, newline),
         expected.rename(names, head.name),
-        has_header=header is not None,
+        header=header.bare if header and len(header.cells) > 1 else (),
+        header_line=body[header.start : header.stop].strip().encode() if header else b"",
         skip=len(before.encode()),
         first_line=1 + before.count(newline.decode()),
     )
@@ -137,7 +151,7 @@ def _delimiter(text: str, expected: Expected, stated: str | None) -> str:
         named = max((_names_in(row, known) for row in titled if len(row.cells) > 1), default=0)
         if delimiter == " " and (steady + 1 / len(rows) < 0.9 or steady <= 0.5):
             return 0, False, False, 0
-        fits = expected.names_by_position(width) is not None
+        fits = width > 1 and expected.names_by_position(width) is not None
         return named, fits, width > 1 and delimiter != " ", steady if width > 1 else 0
 
     merits = {d: merit(d) for d in ((stated,) if stated else ()) + _DELIMITERS}
@@ -194,7 +208,27 @@ def _find_table(
             return None, [""] * width, data
         index = len(rows) - len(data)
     header, data = rows[index], rows[index + 1 :]
+    if expected.schema is None and not given and _is_row_of_data(header, data, known):
+        raise ProxflowError(
+            f"{where}, line {header.line + 1}: {expected.data.target!r} is also a value further "
+            "down, so this line looks like data and not like a header.\n"
+            "Name the columns in data.columns, and the target among them."
+        )
     return header, _fitted(header.cells, data), data
+
+
+def _is_row_of_data(header: Record, data: list[Record], target: set[str]) -> bool:
+    """A column `spam` may well hold `spam`, so a second cell must look like a value too."""
+    if header.cells == [str(place) for place in range(len(header.cells))]:
+        return False  # How pandas saves a frame with no names.
+    names = header.bare
+    by_place = zip_longest(*(row.cells for row in data if row.bare != names))
+    recurring = {
+        cell for cell, below in zip(header.cells, by_place, strict=False) if cell and cell in below
+    }
+    label = next((cell for cell in recurring if cell.strip().casefold() in target), None)
+    others = (cell for cell in header.cells if cell != label)
+    return label is not None and any(c in recurring or _NO_NAME.fullmatch(c) for c in others)
 
 
 def _is_data(row: Record, names: tuple[str, ...], expected: Expected) -> bool:

@@ -14,9 +14,10 @@ from proxflow.data.table import Csr, Rows, Schema, Table
 from proxflow.errors import ProxflowError
 from proxflow.ingest.arrays import MatrixBlock, compact, matrix_names
 from proxflow.ingest.cells import Cells, Expected, RawBlock, Wanted, row_place
+from proxflow.ingest.levels import spell_mixed
 from proxflow.ingest.limits import MAX_FEATURE_INDEX, block_bytes
 from proxflow.ingest.passes import Task, store_surveyed
-from proxflow.ingest.rows import Layout, build_rows
+from proxflow.ingest.rows import RowPlan, build_rows
 from proxflow.ingest.survey import take_survey
 from proxflow.ingest.tables import unlabelled
 
@@ -59,8 +60,8 @@ def ingest_partitions(
     first = _Frame(loaders[0]())
     size = 2 * block_bytes(first.bytes * len(loaders), executor.budget)
 
-    def tasks(layout: Layout) -> Iterator[Task]:
-        expected = Expected(data, layout.schema, layout.required)
+    def tasks(plan: RowPlan) -> Iterator[Task]:
+        expected = Expected(data, plan.schema, plan.required)
         return (_Loaded(load, expected, size) for load in loaders)
 
     return _ingest(first, data, tasks, sink, executor)
@@ -71,11 +72,15 @@ def frame_rows(
 ) -> Rows:
     """Every row of `X`, for prediction. Columns are matched by name, or else by position."""
     needed = unlabelled(schema)
-    if offset is not None or schema.offset == _ARRAY_NAMES["offset"]:
-        needed = replace(needed, offset=None if offset is None else _ARRAY_NAMES["offset"])
-    layout = Layout(needed, missing)
-    frame = _Frame(Partition(X, offset=offset), Expected(DataConfig(), schema, layout.required))
-    return build_rows(frame.block(0, frame.count).cells(layout.wanted()), layout)[0]
+    if offset is not None:
+        needed = replace(needed, offset=_ARRAY_NAMES["offset"])
+    elif schema.offset == _ARRAY_NAMES["offset"]:
+        raise ProxflowError(
+            "The model was fitted with an offset or exposure for each row. Pass `offset` here too."
+        )
+    plan = RowPlan(needed, missing)
+    frame = _Frame(Partition(X, offset=offset), Expected(DataConfig(), schema, plan.required))
+    return build_rows(frame.block(0, frame.count).cells(plan.wanted()), plan)[0]
 
 
 _ARRAY_NAMES = {
@@ -119,7 +124,8 @@ class _Frame:
         if self.sparse is None:
             names = expected.rename(names, _WHERE) if names else _by_position(x.shape[1], expected)
             if isinstance(x, np.ndarray) and x.dtype.kind in "biuf":
-                self.matrix = np.asarray(x)
+                masked = np.ma.is_masked(x)
+                self.matrix = np.where(np.ma.getmask(x), np.nan, x) if masked else np.asarray(x)
             else:
                 columns = {
                     name: _arrow(values) for name, values in zip(names, _columns(x), strict=True)
@@ -183,14 +189,14 @@ class _Loaded:
 
 @dataclass(frozen=True)
 class _InMemory:
-    tasks: Callable[[Layout], Iterator[Task]]
+    tasks: Callable[[RowPlan], Iterator[Task]]
     name: str = _WHERE
 
 
 def _ingest(
     first: _Frame,
     data: DataConfig,
-    tasks: Callable[[Layout], Iterator[Task]],
+    tasks: Callable[[RowPlan], Iterator[Task]],
     sink: Sink,
     executor: Executor,
 ) -> Table:
@@ -232,10 +238,13 @@ def _arrow(values: Any) -> pa.Array:
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return values
     try:
-        return pa.array(values, from_pandas=True)
+        column = pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError):
-        # Mixed types are read as the text that a file would hold.
-        return pa.array([None if value is None else str(value) for value in values], pa.string())
+        is_pandas = hasattr(values, "iloc")
+        return spell_mixed(list(values.to_numpy(object, na_value=None) if is_pandas else values))
+    if pa.types.is_dictionary(column.type) and isinstance(column.type.value_type, pa.ExtensionType):
+        return pa.array(values.cat.rename_categories(str))  # The intervals of pd.cut, or periods.
+    return column
 
 
 def _as_csr(x: Any) -> Any:

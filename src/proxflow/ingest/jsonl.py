@@ -2,18 +2,19 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.json
 
+from proxflow.errors import ProxflowError
 from proxflow.ingest.cells import Cells, Expected, Wanted
-from proxflow.ingest.levels import spell
-from proxflow.ingest.limits import MAX_COLUMNS, SAMPLE_BYTES
+from proxflow.ingest.levels import spell_mixed
+from proxflow.ingest.limits import MAX_COLUMNS
 from proxflow.ingest.sources import Source
-from proxflow.ingest.streams import TextBlock, text_blocks
+from proxflow.ingest.streams import TextBlock, read_head, text_blocks
 
 _ARROW_TYPES = {str: pa.string(), bool: pa.bool_(), int: pa.int64(), float: pa.float64()}
 
@@ -21,9 +22,14 @@ _ARROW_TYPES = {str: pa.string(), bool: pa.bool_(), int: pa.int64(), float: pa.f
 class JsonReader:
     def __init__(self, source: Source, expected: Expected) -> None:
         self.source, self.expected = source, expected
-        with closing(text_blocks(source, expected.data.encoding, SAMPLE_BYTES)) as blocks:
-            self.head = next(blocks, TextBlock(source.name, b"", 1, 0))
+        self.head = read_head(source, expected.data.encoding)
+        if self.head.data.lstrip().startswith(b"["):
+            raise ProxflowError(
+                f"{source.name} holds a JSON array. Write one object a line, as with jq -c '.[]'."
+            )
         self.values = _values(self.head)
+        if not self.values and expected.schema is None:
+            raise ProxflowError(f"{source.name} is empty.")
         self.names = expected.rename(list(self.values), source.name)
 
     def sample(self) -> Cells:
@@ -133,19 +139,7 @@ def _column(values: list[Any], *, nested: bool = False) -> pa.Array:
     if kind is not None:
         with suppress(OverflowError, UnicodeError, pa.ArrowInvalid):
             return pa.array(values, kind)
-    floats = iter(
-        spell(pa.array([v for v in values if type(v) is float], pa.float64())).to_pylist()
-    )
-
-    def text(value: Any) -> str | None:
-        if isinstance(value, str):
-            # Half of a surrogate pair, as in a message cut short, has no UTF-8 form.
-            return value.encode(errors="replace").decode()
-        if isinstance(value, float):
-            return str(next(floats))
-        return None if value is None else json.dumps(value)
-
-    return pa.array(map(text, values), pa.string())
+    return spell_mixed(values)
 
 
 def _has_key(data: bytes, name: str) -> bool:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -70,6 +71,22 @@ def spell(values: pa.Array) -> pa.LargeStringArray:
         text = pc.if_else(whole, integers, values.cast(pa.large_string()))
         return pc.if_else(np.isnan(numbers), pa.scalar("", pa.large_string()), text)
     return values.cast(pa.large_string())
+
+
+def spell_mixed(values: list[Any]) -> pa.StringArray:
+    """Python objects of several types, each spelled as a column of its own type would be."""
+    numbers = pa.array([value for value in values if isinstance(value, float)], pa.float64())
+    floats = iter(spell(numbers).to_pylist())
+
+    def text(value: Any) -> str | None:
+        if isinstance(value, float):
+            return str(next(floats))
+        if isinstance(value, bool):
+            return str(value).lower()
+        # Half of a surrogate pair, as in a message cut short, has no UTF-8 form.
+        return None if value is None else str(value).encode(errors="replace").decode()
+
+    return pa.array(map(text, values), pa.string())
 
 
 def is_text(kind: pa.DataType) -> bool:

@@ -1,7 +1,6 @@
 """LIBSVM text: `label [qid:n] index:value ... [# comment]`. Indices are kept as written."""
 
-from collections.abc import Callable, Generator
-from contextlib import closing
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,10 +12,10 @@ from proxflow.errors import ProxflowError
 from proxflow.ingest.arrays import TARGET, compact
 from proxflow.ingest.cells import Cells, Expected, Wanted, quoted
 from proxflow.ingest.levels import from_strings
-from proxflow.ingest.limits import MAX_FEATURE_INDEX, SAMPLE_BYTES
+from proxflow.ingest.limits import MAX_FEATURE_INDEX
 from proxflow.ingest.numbers import read_plain_numbers
 from proxflow.ingest.sources import Source
-from proxflow.ingest.streams import TextBlock, text_blocks
+from proxflow.ingest.streams import TextBlock, read_head, text_blocks
 from proxflow.kernels import libsvm as kernel
 
 _QUERY = "qid"
@@ -34,11 +33,9 @@ class LibsvmReader:
         expected.check(self.names, source.name)
 
     def sample(self) -> Cells:
-        with closing(self.blocks(SAMPLE_BYTES)) as blocks:
-            block = next(blocks, LibsvmBlock(TextBlock(self.source.name, b"", 1, 0)))
-        return block.cells(Wanted(self.names))
+        return LibsvmBlock(read_head(self.source, self.encoding)).cells(Wanted(self.names))
 
-    def blocks(self, size: int) -> Generator["LibsvmBlock", None, None]:
+    def blocks(self, size: int) -> Iterator["LibsvmBlock"]:
         for text in text_blocks(self.source, self.encoding, size):
             yield LibsvmBlock(text)
 

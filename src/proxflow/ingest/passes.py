@@ -15,7 +15,7 @@ from proxflow.errors import ProxflowError
 from proxflow.ingest.cells import RawBlock, Wanted, listed
 from proxflow.ingest.labels import SeenLabels, merge_labels, sorted_labels
 from proxflow.ingest.profile import Profile
-from proxflow.ingest.rows import Findings, Layout, build_rows
+from proxflow.ingest.rows import Findings, RowPlan, build_rows
 from proxflow.ingest.survey import Survey
 from proxflow.progress import progress
 
@@ -27,11 +27,11 @@ class Input(Protocol):
     @property
     def name(self) -> str: ...
 
-    def tasks(self, layout: Layout) -> Iterable[Task]: ...
+    def tasks(self, plan: RowPlan) -> Iterable[Task]: ...
 
 
 @dataclass
-class Tally:
+class Gathered:
     """The findings of all blocks so far."""
 
     filled: Ints
@@ -56,7 +56,7 @@ class Tally:
 
 @dataclass(frozen=True)
 class _Store:
-    layout: Layout
+    plan: RowPlan
     wanted: Wanted
     sink: Sink
     prefix: str
@@ -65,7 +65,7 @@ class _Store:
         number, blocks = item
         results = []
         for part, block in enumerate(blocks):
-            rows, found = build_rows(block.cells(self.wanted), self.layout)
+            rows, found = build_rows(block.cells(self.wanted), self.plan)
             name = f"{self.prefix}-{number:05}-{part}"
             chunk = self.sink.write(name, rows.count, pack(rows)) if rows.count else None
             results.append((chunk, found))
@@ -77,12 +77,13 @@ def store_surveyed(
 ) -> Table:
     """One pass, and a second only if all rows together give a column another role."""
     notes = survey.notes()
-    layout = _provisional(survey, notes, missing)
-    wanted = replace(layout.wanted(), known=frozenset(survey.names))
-    tally = _sweep(_Store(layout, wanted, sink, "rows"), data, executor)
-    if tally.chunks or tally.faults:
-        survey = survey.revised(_totals(survey, layout, tally))
-        notes = survey.notes()
+    plan = _provisional(survey, notes, missing)
+    wanted = replace(plan.wanted(), known=frozenset(survey.names))
+    gathered = _sweep(_Store(plan, wanted, sink, "rows"), data, executor)
+    if not gathered.faults:
+        _require_rows(gathered, plan, data.name)
+    survey = survey.revised(_totals(survey, plan, gathered))
+    notes = survey.notes()
     schema = survey.schema(notes)
     if not schema.inputs and not schema.sparse:
         left_out = [f"{note.name} ({note.reason})" for note in notes if note.role == "ignore"]
@@ -91,15 +92,15 @@ def store_surveyed(
             + (f" Left out: {listed(left_out)}." if left_out else "")
             + "\nList the features in data.numeric, data.categorical or data.text."
         )
-    if replace(schema, columns=(), optional=()) != replace(layout.schema, columns=(), optional=()):
-        return store(Layout(schema, missing), data, sink, executor, notes, "retyped")
-    if tally.faults:
-        raise ProxflowError(next(iter(tally.faults.values())))
-    return _table(replace(layout, schema=schema), tally, notes, data.name)
+    if replace(schema, columns=(), optional=()) != replace(plan.schema, columns=(), optional=()):
+        return store(RowPlan(schema, missing), data, sink, executor, notes, "retyped")
+    if gathered.faults:
+        raise ProxflowError(next(iter(gathered.faults.values())))
+    return _table(replace(plan, schema=schema), gathered, notes)
 
 
 def store(
-    layout: Layout,
+    plan: RowPlan,
     data: Input,
     sink: Sink,
     executor: Executor,
@@ -107,11 +108,14 @@ def store(
     prefix: str = "test",
 ) -> Table:
     """Every block, by roles that are settled."""
-    tally = _sweep(_Store(layout, layout.wanted(), sink, prefix), data, executor)
-    return _table(layout, tally, notes, data.name)
+    gathered = _sweep(_Store(plan, plan.wanted(), sink, prefix), data, executor)
+    _require_rows(gathered, plan, data.name)
+    return _table(plan, gathered, notes)
 
 
-def _provisional(survey: Survey, notes: tuple[ColumnNote, ...], missing: tuple[str, ...]) -> Layout:
+def _provisional(
+    survey: Survey, notes: tuple[ColumnNote, ...], missing: tuple[str, ...]
+) -> RowPlan:
     unsettled, probes = set(), {}
     for note in notes:
         look = survey.looks.get(note.name)
@@ -121,40 +125,43 @@ def _provisional(survey: Survey, notes: tuple[ColumnNote, ...], missing: tuple[s
             probes[note.name] = look.probes if "row id" in note.reason else ()
         elif note.role != "categorical" or look.note not in ("codes", "dictionary"):
             unsettled.add(note.name)
-    return Layout(survey.schema(notes), missing, frozenset(unsettled), probes)
+    return RowPlan(survey.schema(notes), missing, frozenset(unsettled), probes)
 
 
-def _sweep(work: _Store, data: Input, executor: Executor) -> Tally:
-    schema = work.layout.schema
+def _sweep(work: _Store, data: Input, executor: Executor) -> Gathered:
+    schema = work.plan.schema
     numeric = {name: index for index, name in enumerate(schema.numeric)}
-    tally = Tally(np.zeros(len(numeric), np.int64))
+    gathered = Gathered(np.zeros(len(numeric), np.int64))
     with progress("ingest", unit="rows") as advance:
-        for results in executor.map("ingest", enumerate(data.tasks(work.layout)), work):
+        for results in executor.map("ingest", enumerate(data.tasks(work.plan)), work):
             for chunk, found in results:
-                tally.add(chunk, found, numeric)
+                gathered.add(chunk, found, numeric)
                 advance(chunk.rows if chunk else 0)
-    return tally
+    return gathered
 
 
-def _totals(survey: Survey, layout: Layout, tally: Tally) -> dict[str, Profile]:
+def _totals(survey: Survey, plan: RowPlan, gathered: Gathered) -> dict[str, Profile]:
     """Each column that gave cause for doubt, over all rows."""
-    totals = dict(tally.profiles)
-    for name, filled in zip(layout.schema.numeric, tally.filled.tolist(), strict=True):
+    totals = dict(gathered.profiles)
+    for name, filled in zip(plan.schema.numeric, gathered.filled.tolist(), strict=True):
         if name in totals or (not filled and survey.prunes):
             totals[name] = totals.get(name, Profile()) + Profile(present=filled, numbers=filled)
-    for name, probes in layout.probes.items():
+    for name, probes in plan.probes.items():
         if probes and name in totals:
             totals[name] += survey.looks[name].profile
-    for name in layout.schema.categorical:
+    for name in plan.schema.categorical:
         if name in totals and not totals[name].mostly(totals[name].numbers):
             del totals[name]
     return totals
 
 
-def _table(layout: Layout, tally: Tally, notes: tuple[ColumnNote, ...], where: str) -> Table:
-    schema = layout.schema
-    if not tally.chunks:
-        why = f" that have a value in the target {schema.target!r}" if tally.dropped else ""
+def _require_rows(gathered: Gathered, plan: RowPlan, where: str) -> None:
+    if not gathered.chunks:
+        why = f" that have a value in the target {plan.schema.target!r}" if gathered.dropped else ""
         raise ProxflowError(f"{where} has no rows{why}.")
-    labels = sorted_labels(tally.labels, schema.target or "", schema.numeric_target)
-    return Table(schema, tuple(tally.chunks), labels, tally.dropped, notes)
+
+
+def _table(plan: RowPlan, gathered: Gathered, notes: tuple[ColumnNote, ...]) -> Table:
+    schema = plan.schema
+    labels = sorted_labels(gathered.labels, schema.target or "", schema.numeric_target)
+    return Table(schema, tuple(gathered.chunks), labels, gathered.dropped, notes)

@@ -171,8 +171,10 @@ def _marks(names: pa.Array) -> list[Mask]:
 
 def _is_binary(kind: pa.DataType) -> bool:
     types = pa.types
+    kind = kind.value_type if types.is_dictionary(kind) else kind
     return bool(
         types.is_binary(kind)
+        or types.is_binary_view(kind)
         or types.is_large_binary(kind)
         or types.is_fixed_size_binary(kind)
         or isinstance(kind, pa.BaseExtensionType)

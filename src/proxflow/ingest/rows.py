@@ -21,7 +21,7 @@ _INFINITE = "the value is infinite. Mend the cell, or list inf and -inf in data.
 
 
 @dataclass(frozen=True)
-class Layout:
+class RowPlan:
     """What to make of each block."""
 
     schema: Schema
@@ -62,16 +62,16 @@ class Findings:
     """The first bad cell of each unsettled column: an error if the role stands."""
 
 
-def build_rows(cells: Cells, layout: Layout) -> tuple[Rows, Findings]:
+def build_rows(cells: Cells, plan: RowPlan) -> tuple[Rows, Findings]:
     """Rows with no target are dropped first, if the schema has a target."""
-    schema = layout.schema
-    columns = Columns(cells, layout.missing, layout.unsettled)
+    schema = plan.schema
+    columns = Columns(cells, plan.missing, plan.unsettled)
     target, labels = None, None
     if schema.target:
         target, labels, labelled = read_target(columns, schema.target, schema.numeric_target)
         columns.cells = cells if labelled.all() else _only(cells, labelled)
     seconds = {date.name: columns.seconds(date.name, date.day_first) for date in schema.dates}
-    numeric, filled = _numeric(columns, layout, seconds)
+    numeric, filled = _numeric(columns, plan, seconds)
     rows = Rows(
         count=columns.cells.count,
         numeric=numeric,
@@ -85,7 +85,7 @@ def build_rows(cells: Cells, layout: Layout) -> tuple[Rows, Findings]:
         time=_complete(columns, schema.time, seconds) if schema.time else None,
         fold=_complete_codes(columns, schema.fold) if schema.fold else None,
     )
-    watched = _watch(Columns(cells, layout.missing, ()), layout)
+    watched = _watch(Columns(cells, plan.missing, ()), plan)
     profiles = columns.profiles | watched
     return rows, Findings(cells.count - rows.count, labels, filled, profiles, columns.faults)
 
@@ -111,12 +111,10 @@ def _sparse_rows(sparse: Csr, kept: Mask) -> Csr:
     )
 
 
-def _numeric(
-    columns: Columns, layout: Layout, seconds: Mapping[str, Floats]
-) -> tuple[Floats, Ints]:
-    names, matrix = layout.schema.numeric, columns.cells.matrix
+def _numeric(columns: Columns, plan: RowPlan, seconds: Mapping[str, Floats]) -> tuple[Floats, Ints]:
+    names, matrix = plan.schema.numeric, columns.cells.matrix
     if matrix is None:
-        matrix = _stack(columns, layout, seconds)
+        matrix = _stack(columns, plan, seconds)
     if len(columns.sentinels):
         matrix = np.where(np.isin(matrix, columns.sentinels.astype(matrix.dtype)), np.nan, matrix)
     finite = np.isfinite(matrix)
@@ -128,9 +126,9 @@ def _numeric(
     return narrowed(matrix), np.count_nonzero(finite, axis=1)
 
 
-def _stack(columns: Columns, layout: Layout, seconds: Mapping[str, Floats]) -> Floats:
+def _stack(columns: Columns, plan: RowPlan, seconds: Mapping[str, Floats]) -> Floats:
     """(numeric columns, rows). Arrow copies the plain ones in one call."""
-    names, cells = layout.schema.numeric, columns.cells
+    names, cells = plan.schema.numeric, columns.cells
     if not names or not cells.count:
         return np.empty((len(names), cells.count), np.float32)
     table = cells.table.select(names)
@@ -140,9 +138,7 @@ def _stack(columns: Columns, layout: Layout, seconds: Mapping[str, Floats]) -> F
         for kind in set(kinds)
         if pa.types.is_integer(kind) or kind in (pa.float32(), pa.float64())
     }
-    is_plain = [
-        k in usable and n in layout.plain_numbers for n, k in zip(names, kinds, strict=True)
-    ]
+    is_plain = [k in usable and n in plan.plain_numbers for n, k in zip(names, kinds, strict=True)]
     if all(is_plain):
         return _tensor(table)
     matrix = np.empty((len(names), cells.count))
@@ -153,7 +149,7 @@ def _stack(columns: Columns, layout: Layout, seconds: Mapping[str, Floats]) -> F
         if name in seconds:
             matrix[index] = seconds[name] / DAY
         else:
-            matrix[index] = columns.numbers(name, boolean=name in layout.schema.booleans)
+            matrix[index] = columns.numbers(name, boolean=name in plan.schema.booleans)
     return matrix
 
 
@@ -217,10 +213,10 @@ def _offset(columns: Columns, schema: Schema) -> Floats | None:
     return logarithm if offset is None else offset + logarithm
 
 
-def _watch(columns: Columns, layout: Layout) -> dict[str, Profile]:
+def _watch(columns: Columns, plan: RowPlan) -> dict[str, Profile]:
     """Evidence on columns that are left out, and on JSON keys that are new to the schema."""
     found = {}
-    for name, probes in layout.probes.items():
+    for name, probes in plan.probes.items():
         levels = columns.levels(name)
         if probes:
             found[name] = Profile(

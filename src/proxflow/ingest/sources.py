@@ -16,6 +16,8 @@ COMPRESSIONS = (".gz", ".bz2", ".zst", ".lz4", ".xz", ".zip")
 _ZARR_MARKERS = ("zarr.json", ".zgroup")
 _VERSION_KEYS = ("ETag", "etag", "md5Hash", "generation", "LastModified", "Last-Modified", "mtime")
 _S3_KEYS = re.compile(r"s3a?://[^/:]*:.*@")
+_READ_AHEAD = 2**23
+_PATIENCE_SECONDS = 60
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -59,7 +61,7 @@ class Source:
                 filesystem, path = _filesystem(self.url)
                 # A plain web server need not answer requests for ranges.
                 streamed = self.url.startswith("http") and not seekable
-                stream = filesystem.open(path, "rb", **({"block_size": 0} if streamed else {}))
+                stream = filesystem.open(path, "rb", block_size=0 if streamed else _READ_AHEAD)
             with stream:
                 yield cast(IO[bytes], stream)
 
@@ -181,7 +183,16 @@ def _filesystem(url: str) -> tuple[Any, str]:
             f"{redact(url)}: S3 takes no keys in a URL. Write s3://BUCKET/PATH, and set "
             "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY or AWS_PROFILE."
         )
-    return cast(tuple[Any, str], url_to_fs(url))
+    options = _web_options(url) if url.startswith("http") else {}
+    return cast(tuple[Any, str], url_to_fs(url, **options))
+
+
+def _web_options(url: str) -> dict[str, Any]:
+    """By default a download ends after five minutes, and escapes in a signed URL are respelled."""
+    from aiohttp import ClientTimeout
+
+    timeout = ClientTimeout(sock_connect=_PATIENCE_SECONDS, sock_read=_PATIENCE_SECONDS)
+    return {"client_kwargs": {"timeout": timeout}, "encoded": "%" in url and " " not in url}
 
 
 def _is_data(parts: tuple[str, ...]) -> bool:

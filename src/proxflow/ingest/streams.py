@@ -28,6 +28,10 @@ class TextBlock:
     first_line: int
     lines: int
 
+    @classmethod
+    def empty(cls, source: Source) -> "TextBlock":
+        return cls(source.name, b"", 1, 0)
+
     def error(self, line: int, problem: str) -> ProxflowError:
         """`line` counts from 0 within the block."""
         return ProxflowError(f"{self.name}, line {self.first_line + line}: {problem}")
@@ -48,7 +52,7 @@ def after_last_line(data: bytes) -> int:
 def read_head(source: Source, encoding: str) -> TextBlock:
     """The first lines, for sniffing. The last of them may end inside a quoted cell."""
     with closing(text_blocks(source, encoding, SAMPLE_BYTES)) as blocks:
-        head = next(blocks, TextBlock(source.name, b"", 1, 0))
+        head = next(blocks, TextBlock.empty(source))
         # Very long rows: the header alone shows too little.
         while head.lines < 8 and b"\r" not in head.data and (more := next(blocks, None)):
             head = TextBlock(source.name, head.data + more.data, 1, head.lines + more.lines)
@@ -93,7 +97,7 @@ def text_blocks(
 @contextmanager
 def _open_text(source: Source, encoding: str) -> Iterator[IO[bytes]]:
     try:
-        codecs.lookup(encoding)
+        "".encode(encoding)
     except LookupError:
         raise ProxflowError(
             f"data.encoding: {encoding!r} is unknown. Try utf-8, cp1252, latin-1 or utf-16."

@@ -17,7 +17,7 @@ from proxflow.ingest.formats import format_of, open_reader
 from proxflow.ingest.levels import spell
 from proxflow.ingest.limits import block_bytes
 from proxflow.ingest.passes import Task, store, store_surveyed
-from proxflow.ingest.rows import Layout, build_rows
+from proxflow.ingest.rows import RowPlan, build_rows
 from proxflow.ingest.sources import Source, list_sources
 from proxflow.ingest.survey import Survey, take_survey
 
@@ -37,7 +37,7 @@ class Block:
     """Some rows of a file, still to be parsed. Picklable."""
 
     raw: RawBlock
-    layout: Layout
+    plan: RowPlan
     wanted: Wanted
     keep: tuple[str, ...]
 
@@ -46,7 +46,7 @@ class Block:
         kept = cells.table.select(self.keep)
         if not cells.uniform_types:
             kept = pa.table({name: spell(kept[name].combine_chunks()) for name in self.keep})
-        return Parsed(build_rows(cells, self.layout)[0], kept)
+        return Parsed(build_rows(cells, self.plan)[0], kept)
 
 
 def ingest(data: DataConfig, sink: Sink, executor: Executor) -> Table:
@@ -62,13 +62,10 @@ def ingest_like(
 ) -> Table:
     """Labelled rows by a model's schema. They are weighted if the files have the weights."""
     files = _Files(list_sources(paths), data, executor.budget, foreign=True)
-    layout = Layout(replace(unlabelled(schema), target=schema.target), data.missing)
-    if (
-        schema.weight
-        and schema.weight in open_reader(files.sources[0], files.expected(layout)).names
-    ):
-        layout = Layout(replace(layout.schema, weight=schema.weight), data.missing)
-    return store(layout, files, sink, executor)
+    plan = RowPlan(replace(unlabelled(schema), target=schema.target), data.missing)
+    if schema.weight and schema.weight in open_reader(files.sources[0], files.expected(plan)).names:
+        plan = RowPlan(replace(plan.schema, weight=schema.weight), data.missing)
+    return store(plan, files, sink, executor)
 
 
 def read_blocks(
@@ -80,20 +77,20 @@ def read_blocks(
     budget: Budget | None = None,
 ) -> Iterator[Block]:
     """Every row, in order and with no target, for prediction."""
-    layout = Layout(unlabelled(schema), data.missing)
+    plan = RowPlan(unlabelled(schema), data.missing)
     files = _Files(list_sources(paths), data, budget, foreign=True)
     for source in files.sources:
         known = match_names(keep, schema.columns)
         kept = tuple(dict.fromkeys(known.get(name, name) for name in keep))
         expected = replace(
-            files.expected(layout), schema=schema, required=layout.required + kept, other=kept
+            files.expected(plan), schema=schema, required=plan.required + kept, other=kept
         )
         reader = open_reader(source, expected)
         # With nothing but features in the file, a row of empty cells is a row of missing values.
-        only_features = set(reader.names) <= set(layout.required)
-        wanted = replace(layout.wanted(kept), keep_empty_rows=only_features)
+        only_features = set(reader.names) <= set(plan.required)
+        wanted = replace(plan.wanted(kept), keep_empty_rows=only_features)
         for raw in reader.blocks(files.block_bytes):
-            yield Block(raw, layout, wanted, kept)
+            yield Block(raw, plan, wanted, kept)
 
 
 def describe(data: DataConfig) -> tuple[ColumnNote, ...]:
@@ -140,14 +137,14 @@ class _Files:
         total = sum(s.size * (_USUAL_COMPRESSION if s.compression else 1) for s in self.sources)
         return block_bytes(total, self.budget)
 
-    def expected(self, layout: Layout) -> Expected:
+    def expected(self, plan: RowPlan) -> Expected:
         return Expected(
-            self.data, layout.schema, (*layout.required, *layout.probes), foreign=self.foreign
+            self.data, plan.schema, (*plan.required, *plan.probes), foreign=self.foreign
         )
 
-    def tasks(self, layout: Layout) -> Iterator[Task]:
+    def tasks(self, plan: RowPlan) -> Iterator[Task]:
         """Given enough files, a worker reads a whole one. Otherwise the driver cuts blocks."""
-        size, expected = self.block_bytes, self.expected(layout)
+        size, expected = self.block_bytes, self.expected(plan)
         share = sum(source.size for source in self.sources) / (
             self.budget.slots if self.budget else 1
         )
