@@ -45,8 +45,8 @@ class DesignChunk:
 
 
 @dataclass(frozen=True)
-class Columns:
-    """What a task needs to know. Its results have a first slot for the block's other columns."""
+class Slab:
+    """Some columns of one block. Results have a first slot for all its other columns."""
 
     block: int
     addresses: Ints
@@ -122,55 +122,55 @@ class Sweeper:
         self,
         block: int,
         addresses: Ints,
-        work: Callable[[Columns, Iterable[DesignChunk]], Floats],
+        work: Callable[[Slab, Iterable[DesignChunk]], Floats],
         merge: Callable[[Floats, Floats], Floats],
     ) -> Floats:
-        columns = Columns(block, addresses, self.design.address_space, self.design.folds.trains)
-        return self.executor.reduce("scale-sparse", self.pieces, partial(work, columns), merge)
+        slab = Slab(block, addresses, self.design.address_space, self.design.folds.trains)
+        return self.executor.reduce("scale-sparse", self.pieces, partial(work, slab), merge)
 
 
-def _occurrences(weighted: bool, columns: Columns, pieces: Iterable[DesignChunk]) -> Floats:
-    slots = slots_for(columns.addresses, columns.space)
-    totals = np.zeros((len(columns.trains), columns.slots))
+def _occurrences(weighted: bool, slab: Slab, pieces: Iterable[DesignChunk]) -> Floats:
+    slots = slots_for(slab.addresses, slab.space)
+    totals = np.zeros((len(slab.trains), slab.slots))
     for rows in map(DesignChunk.load, pieces):
-        block, weight = rows.sparse[columns.block], or_empty(rows.weight if weighted else None)
+        block, weight = rows.sparse[slab.block], or_empty(rows.weight if weighted else None)
         add_occurrences(block.starts, block.columns, slots, rows.part_starts, weight, totals)
     return totals
 
 
-def _stored_moments(columns: Columns, pieces: Iterable[DesignChunk]) -> Floats:
-    slots = slots_for(columns.addresses, columns.space)
-    moments = no_moments(len(columns.trains), columns.slots)
+def _stored_moments(slab: Slab, pieces: Iterable[DesignChunk]) -> Floats:
+    slots = slots_for(slab.addresses, slab.space)
+    moments = no_moments(len(slab.trains), slab.slots)
     for rows in map(DesignChunk.load, pieces):
-        block, weight = rows.sparse[columns.block], or_empty(rows.weight)
+        block, weight = rows.sparse[slab.block], or_empty(rows.weight)
         add_sparse_moments(
             block.starts, block.columns, values_of(block), slots, rows.part_starts, weight, moments
         )
     return moments
 
 
-def _scaled_sums(columns: Columns, pieces: Iterable[DesignChunk]) -> Floats:
+def _scaled_sums(slab: Slab, pieces: Iterable[DesignChunk]) -> Floats:
     """(slots, 2, fits): the weighted sums of count times row factor, and of its square."""
-    slots = slots_for(columns.addresses, columns.space)
-    fits = columns.trains.shape[1]
-    sums = lane_array(columns.slots, 2 * fits, np.float64)
+    slots = slots_for(slab.addresses, slab.space)
+    fits = slab.trains.shape[1]
+    sums = lane_array(slab.slots, 2 * fits, np.float64)
     for piece in pieces:
-        rows, factors = _with_training_factors(columns, piece)
+        rows, factors = _with_training_factors(slab, piece)
         weighted = factors if rows.weight is None else factors * rows.weight[:, None]
         linear, square = np.zeros((2, len(factors), sums.shape[1]))
         linear[:, :fits], square[:, fits : 2 * fits] = weighted, weighted * factors
-        block = rows.sparse[columns.block]
+        block = rows.sparse[slab.block]
         add_quadratics(block.starts, block.columns, values_of(block), slots, linear, square, sums)
     return sums[:, : 2 * fits].reshape(-1, 2, fits)
 
 
-def _ranges(columns: Columns, pieces: Iterable[DesignChunk]) -> Floats:
-    slots = slots_for(columns.addresses, columns.space)
-    ranges = np.zeros((columns.slots, 2, columns.trains.shape[1]))
+def _ranges(slab: Slab, pieces: Iterable[DesignChunk]) -> Floats:
+    slots = slots_for(slab.addresses, slab.space)
+    ranges = np.zeros((slab.slots, 2, slab.trains.shape[1]))
     ranges[:, 0] = np.inf
     for piece in pieces:
-        rows, factors = _with_training_factors(columns, piece)
-        block = rows.sparse[columns.block]
+        rows, factors = _with_training_factors(slab, piece)
+        block = rows.sparse[slab.block]
         widen_ranges(block.starts, block.columns, values_of(block), slots, factors, ranges)
     return ranges
 
@@ -179,9 +179,9 @@ def _widest(a: Floats, b: Floats) -> Floats:
     return np.stack([np.minimum(a[:, 0], b[:, 0]), np.maximum(a[:, 1], b[:, 1])], axis=1)
 
 
-def _with_training_factors(columns: Columns, piece: DesignChunk) -> tuple[FeatureRows, Floats]:
+def _with_training_factors(slab: Slab, piece: DesignChunk) -> tuple[FeatureRows, Floats]:
     """The rows, and their (rows, fits) factors with 0 where a fit does not train on a row."""
     assert piece.factors is not None
     rows = piece.load()
-    trains = np.repeat(columns.trains, np.diff(rows.part_starts), axis=0)
-    return rows, piece.factors.load()[str(columns.block)] * trains
+    trains = np.repeat(slab.trains, np.diff(rows.part_starts), axis=0)
+    return rows, piece.factors.load()[str(slab.block)] * trains

@@ -88,4 +88,4 @@ def _lower_beyond_ascii(documents: Strings, rows: Ints) -> tuple[Array, Ints, In
 @cache
 def _word_characters() -> Mask:
     r"""For each code point beyond ASCII, whether Python's `\w` matches it."""
-    return np.char.isalnum(np.arange(0x110000, dtype=np.uint32).view("U1"))
+    return np.strings.isalnum(np.arange(0x110000, dtype=np.uint32).view("U1"))

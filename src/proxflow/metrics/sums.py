@@ -94,7 +94,7 @@ class ErrorSums(Sums):
 
     def __init__(self, task: Task, folds: int, models: int) -> None:
         super().__init__(task, folds, models)
-        self.targets = [Spread()] * folds
+        self.targets = [TargetSpread()] * folds
 
     def terms(self, block: Scored, weight: Floats) -> dict[str, Floats]:
         y = np.asarray(block.y, np.float64)[:, None]
@@ -110,7 +110,9 @@ class ErrorSums(Sums):
 
     def add(self, block: Scored, random: np.random.Generator) -> None:
         super().add(block, random)
-        self.targets[block.fold] += Spread.of(np.asarray(block.y, np.float64), block.row_weights)
+        self.targets[block.fold] += TargetSpread.of(
+            np.asarray(block.y, np.float64), block.row_weights
+        )
 
     def joined(self, other: Self) -> Self:
         both = super().joined(other)
@@ -129,7 +131,7 @@ class ErrorSums(Sums):
 
 
 @dataclass(frozen=True)
-class Spread:
+class TargetSpread:
     """Squares about the mean, kept apart from it so that a huge mean costs no digits."""
 
     weight: float = 0.0
@@ -137,7 +139,7 @@ class Spread:
     squares: float = 0.0
 
     @classmethod
-    def of(cls, values: Floats, weight: Floats) -> "Spread":
+    def of(cls, values: Floats, weight: Floats) -> "TargetSpread":
         if not (total := float(weight.sum())):
             return cls()
         # Measured from one of the values, a constant has no spread at all.
@@ -145,9 +147,9 @@ class Spread:
         mean = float(origin + weight @ (values - origin) / total)
         return cls(total, mean, float(weight @ (values - mean) ** 2))
 
-    def __add__(self, other: "Spread") -> "Spread":
+    def __add__(self, other: "TargetSpread") -> "TargetSpread":
         if not (total := self.weight + other.weight):
             return self
         step, share = other.mean - self.mean, other.weight / total
         between = step**2 * self.weight * share
-        return Spread(total, self.mean + step * share, self.squares + other.squares + between)
+        return TargetSpread(total, self.mean + step * share, self.squares + other.squares + between)

@@ -14,27 +14,27 @@ from proxflow.spreadsheet import csv_bytes
 
 
 @dataclass(frozen=True)
-class Encoded:
+class OutputBlock:
     """A block of rows, with as much of the work as possible done by the task that made it."""
 
     schema: pa.Schema
     body: pa.Buffer | pa.Table
 
 
-def as_csv(table: pa.Table) -> Encoded:
+def as_csv(table: pa.Table) -> OutputBlock:
     try:
-        return Encoded(table.schema, csv_bytes(table, header=False))
+        return OutputBlock(table.schema, csv_bytes(table, header=False))
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
         raise ProxflowError(
             f"A kept column cannot be written as CSV: {error}\nWrite a .parquet file instead."
         ) from None
 
 
-def as_parquet(table: pa.Table) -> Encoded:
-    return Encoded(table.schema, table)
+def as_parquet(table: pa.Table) -> OutputBlock:
+    return OutputBlock(table.schema, table)
 
 
-def encoder_for(out: Path) -> Callable[[pa.Table], Encoded]:
+def encoder_for(out: Path) -> Callable[[pa.Table], OutputBlock]:
     name = out.name.lower()
     if name.endswith((".csv", ".csv.gz")):
         return as_csv
@@ -44,7 +44,7 @@ def encoder_for(out: Path) -> Callable[[pa.Table], Encoded]:
 
 
 @contextmanager
-def writing(out: Path) -> Iterator[Callable[[Encoded], None]]:
+def writing(out: Path) -> Iterator[Callable[[OutputBlock], None]]:
     """Yield a function that appends a block. The first block sets the columns."""
     target = out.resolve()
     draft = target.with_name(f".{uuid.uuid4().hex}{out.suffix.lower()}")
@@ -65,7 +65,7 @@ class _CsvAppender:
     stream: pa.NativeFile
     started: bool = False
 
-    def __call__(self, block: Encoded) -> None:
+    def __call__(self, block: OutputBlock) -> None:
         if not self.started:
             self.stream.write(csv_bytes(block.schema.empty_table()))
             self.started = True
@@ -78,7 +78,7 @@ class _ParquetAppender:
     stack: ExitStack
     writer: Any = None
 
-    def __call__(self, block: Encoded) -> None:
+    def __call__(self, block: OutputBlock) -> None:
         from pyarrow.parquet import ParquetWriter
 
         if self.writer is None:

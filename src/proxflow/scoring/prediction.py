@@ -14,7 +14,7 @@ from proxflow.data.executor import Executor
 from proxflow.errors import ProxflowError
 from proxflow.model.model import Model, probabilities
 from proxflow.progress import progress
-from proxflow.scoring.output import Encoded, as_csv, encoder_for, writing
+from proxflow.scoring.output import OutputBlock, as_csv, encoder_for, writing
 
 
 @dataclass(frozen=True)
@@ -54,21 +54,21 @@ def predict_file(
 @dataclass(frozen=True)
 class _Done:
     rows: int
-    encoded: Encoded
+    encoded: OutputBlock
     unseen: Ints
 
 
 @dataclass(frozen=True)
 class _Predictor:
     model: Model
-    encode: Callable[[pa.Table], Encoded]
+    encode: Callable[[pa.Table], OutputBlock]
 
     def __call__(self, block: "ingest.Block") -> _Done:
         parsed = block.parse()
         margins = self.model.linear.margins(parsed.rows)
         return _Done(parsed.rows.count, self.output(parsed.kept, margins.values), margins.unseen)
 
-    def output(self, kept: pa.Table, margins: Floats) -> Encoded:
+    def output(self, kept: pa.Table, margins: Floats) -> OutputBlock:
         own, columns = self._columns(margins), {}
         for name, column in zip(kept.column_names, kept.columns, strict=True):
             while name in own or name in columns:
