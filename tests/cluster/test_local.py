@@ -1,9 +1,13 @@
 import logging
+import math
 import operator
 import re
+import socket
+import ssl
 import subprocess
 import sys
 import threading
+import traceback
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from urllib.request import ProxyHandler, build_opener
@@ -12,15 +16,15 @@ import numpy as np
 import psutil
 import pyarrow as pa
 import pytest
-from dask_processes import eventually
+from dask_processes import eventually, free_port
 from threadpoolctl import threadpool_info
 
-from proxflow.cluster import open_executor
+from proxflow.cluster import launch, open_executor
 from proxflow.config.settings import ClusterConfig
 from proxflow.data.chunks import MemoryChunk
 from proxflow.errors import ProxflowError
 
-PIECES = [MemoryChunk(100, {}) for _ in range(20)]
+PIECES = [MemoryChunk(10_000, {}) for _ in range(20)]
 
 
 def listening(processes):
@@ -59,21 +63,54 @@ def test_only_loopback_is_open_and_nothing_is_left(tmp_path, processes):
     eventually(lambda: not any(worker.is_running() for worker in workers))
 
 
-def test_a_start_looks_up_no_route_and_loads_no_bokeh(tmp_path):
+def test_a_run_connects_to_loopback_alone(tmp_path):
     script = """
 import pathlib, sys
 from proxflow.cluster import open_executor
 from proxflow.config.settings import ClusterConfig
 def refuse(event, arguments):
-    if event == "socket.connect":
+    if event == "socket.connect" and arguments[1][0] != "127.0.0.1":
         print(arguments[1])
         raise OSError
 sys.addaudithook(refuse)
 with open_executor(ClusterConfig(), pathlib.Path()) as executor:
-    print(list(executor.map("negate", [1], int.__neg__)), "bokeh" in sys.modules)
+    print(list(executor.map("negate", [1], int.__neg__)))
 """
     said = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
-    assert said == "[-1] False\n"
+    assert said == "[-1]\n"
+
+
+@pytest.mark.parametrize("processes", [False, True])
+def test_the_scheduler_refuses_a_client_without_the_keys(tmp_path, processes):
+    port = free_port()
+    options = {"processes": processes, "scheduler_port": port}
+    with (
+        open_executor(ClusterConfig(workers=1, options=options), tmp_path),
+        socket.create_connection(("127.0.0.1", port), timeout=30) as plain,
+    ):
+        stranger = ssl.create_default_context()
+        stranger.check_hostname, stranger.verify_mode = False, ssl.CERT_NONE
+        with pytest.raises(OSError) as refused, stranger.wrap_socket(plain) as secured:
+            secured.recv(1)
+        assert not isinstance(refused.value, TimeoutError)
+        assert "WRONG_VERSION" not in str(refused.value)
+
+
+@pytest.mark.parametrize(("short", "again"), [(0, True), (math.inf, False)])
+def test_short_passes_skip_the_scheduler_on_the_same_threads(tmp_path, monkeypatch, short, again):
+    monkeypatch.setattr(launch, "SHORT_SECONDS", short)
+    threads = set()
+
+    def count(run):
+        threads.add(threading.get_ident())
+        callers = [frame.filename for frame in traceback.extract_stack()]
+        return [(len(list(run)), any("/distributed/" in file for file in callers))]
+
+    with open_executor(ClusterConfig(workers=2), tmp_path) as executor:
+        for on_dask in (True, again, again):
+            seen = executor.reduce("count", PIECES[:19], count, operator.add)
+            assert seen == [(9, on_dask), (10, on_dask)]
+    assert len(threads) <= 2
 
 
 def test_the_dashboard_and_the_report_name_the_stages(tmp_path, caplog):

@@ -1,3 +1,4 @@
+import importlib
 import operator
 import os
 import shutil
@@ -65,6 +66,15 @@ def test_a_deep_tree_keeps_the_order(three_workers):
     merge = graph.Call(graph.merged, (operator.add,))
     future = graph.submit_reduction(three_workers[1], "join", blocks, merge, fan_in=3)
     assert future.result(60).unwrap() == "abcdefghijk"
+
+
+def test_a_scheduler_that_cannot_load_the_work_is_named(three_workers):
+    class FromAnotherEnvironment:
+        def __reduce__(self):
+            return importlib.import_module, ("not_installed_there",)
+
+    with pytest.raises(ProxflowError, match="scheduler cannot load the tasks of sum"):
+        client_executor(three_workers[1]).reduce("sum", PIECES, FromAnotherEnvironment(), max)
 
 
 def test_too_little_memory_for_a_worker_is_refused(three_workers, tmp_path):

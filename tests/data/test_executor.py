@@ -1,8 +1,13 @@
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from proxflow.data.chunks import MemoryChunk
 from proxflow.data.executor import divide, read_ahead
+from proxflow.data.threads import serial_blas
 
 
 @settings(derandomize=True, deadline=None)
@@ -13,6 +18,22 @@ def test_runs_keep_the_order_and_share_the_rows(sizes, slots):
     assert len(runs) <= slots
     assert all(runs)
     assert max(map(sum, runs)) <= sum(sizes) / slots + max(sizes)
+
+
+def test_blas_gets_its_threads_back_whoever_leaves_last():
+    def blas_threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    before, first, second = blas_threads(), ExitStack(), ExitStack()
+    with ThreadPoolExecutor(1) as one, ThreadPoolExecutor(1) as other:
+        one.submit(first.enter_context, serial_blas()).result()
+        other.submit(second.enter_context, serial_blas()).result()
+        one.submit(first.close).result()
+        assert blas_threads() == {1}
+        other.submit(second.close).result()
+        assert blas_threads() == before
+        with threadpool_limits(1):
+            assert blas_threads() == {1}
 
 
 def test_the_next_piece_is_fetched_while_this_one_is_used():

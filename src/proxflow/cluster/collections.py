@@ -1,9 +1,7 @@
 """The user's own Dask objects: the active client, and arrays and frames cut into partitions."""
 
-import os
 from collections.abc import Callable, Mapping
 from functools import cache, partial
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -28,15 +26,6 @@ def active_client() -> Client | None:
             return None
         return None if client.asynchronous else client
     return None
-
-
-def require_shared(client: Client, folder: Path) -> None:
-    for address, visible in client.run(os.access, folder, os.W_OK).items():
-        if not visible:
-            raise ProxflowError(
-                f"The worker at {address} cannot see or write {folder.parent}. Set temp_folder to "
-                "a folder that every worker mounts under the same path."
-            )
 
 
 def partition_loaders(

@@ -43,7 +43,7 @@ class Outcome(Generic[T]):
 
 def attempt(work: Callable[[], T]) -> Outcome[T]:
     try:
-        with serial_blas:
+        with serial_blas():
             return Outcome(work())
     except Exception as error:
         return Outcome(error=error)

@@ -3,26 +3,26 @@
 # mypy: allow-untyped-calls
 
 import logging
-import tempfile
 import threading
 from collections.abc import Callable
-from concurrent.futures import wait
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, ExitStack
 from functools import partial
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 from typing import TypeVar
 
 import dask
 from distributed import Client, Security, SpecCluster, performance_report
 
 from proxflow.cluster import machines
-from proxflow.cluster.inprocess import InProcessExecutor
-from proxflow.cluster.internals import serve_dashboard_on_demand, stop_batching
+from proxflow.cluster.inprocess import SHORT_SECONDS, InProcessExecutor
 from proxflow.cluster.local import local_cluster
-from proxflow.cluster.privacy import without_secrets
+from proxflow.cluster.privacy import LOOPBACK, without_secrets
 from proxflow.cluster.remote import RemoteExecutor
 from proxflow.cluster.roster import Roster
 from proxflow.cluster.waiting import Watch, in_background
+from proxflow.config.effects import DEFAULTS
 from proxflow.config.settings import ClusterConfig
 from proxflow.data.executor import Executor
 from proxflow.data.machine import local_budget
@@ -67,10 +67,10 @@ def open_executor(config: ClusterConfig, folder: Path) -> AbstractContextManager
     return _Launch(config, folder.absolute())
 
 
-def client_executor(client: Client) -> Executor:
-    """An executor on a cluster that the caller has started, and will close."""
-    watch = Watch(ClusterConfig.model_fields["timeout"].default)
-    roster = Roster(client, watch)
+def client_executor(client: Client, marker: Path | None = None) -> Executor:
+    """On a cluster that the caller has started, and will close. `Roster` explains `marker`."""
+    watch = Watch(DEFAULTS.cluster.timeout)
+    roster = Roster(client, watch, marker)
     return RemoteExecutor(client, roster, roster.budget(), watch)
 
 
@@ -119,13 +119,15 @@ class _Launch:
             raise ProxflowError(f"Set cluster.workers in place of cluster.options.{key}.")
         processes = bool(options.get("processes"))
         budget = local_budget(self.workers, self.memory, processes=processes)
+        threads = ThreadPoolExecutor(budget.slots, thread_name_prefix="proxflow")
+        options = options if processes else {**options, "executor": threads}
         cluster = self._start(partial(local_cluster, budget.slots, options, self.stack))
         client = self._connect(partial(Client, cluster))
-        stop_batching(cluster, client)
-        self._show_dashboard(cluster)
-        if not processes:
-            return InProcessExecutor(client, budget, self.watch)
-        return RemoteExecutor(client, Roster(client, self.watch), budget, self.watch)
+        log.info("Dask dashboard: %s", cluster.dashboard_link)
+        if processes:
+            return RemoteExecutor(client, Roster(client, self.watch), budget, self.watch)
+        short = 0 if self.config.report else SHORT_SECONDS  # A report is to miss no task.
+        return InProcessExecutor(client, threads, budget, self.watch, short)
 
     def _address(self) -> Executor:
         if not self.config.address:
@@ -145,7 +147,7 @@ class _Launch:
         workers = self.workers or 1
         cluster = self._start(partial(machines.batch_cluster, self.config, self.folder, self.stack))
         client = self._connect(partial(Client, cluster))
-        self._show_dashboard(cluster)
+        log.info("Dask dashboard: http://%s:%d/status", LOOPBACK, self._dashboard_port(client))
         submit = partial(self._attempt, partial(machines.submit_jobs, cluster, workers))
         submit()
         log.info("Submitted %d %s job(s); waiting for workers.", workers, self.config.kind)
@@ -155,14 +157,14 @@ class _Launch:
         cluster = self._start(partial(machines.ssh_cluster, self.config, self.folder, self.stack))
         client = self._connect(partial(Client, cluster))
         self._attempt(partial(client.register_plugin, machines.CloseWithClient(client.id)))
-        port, host = cluster.scheduler_info["services"]["dashboard"], cluster.scheduler_address
+        port, host = self._dashboard_port(client), cluster.scheduler_address
         log.info("Dask dashboard: port %d on the machine of the scheduler at %s", port, host)
         return self._remote(client, len(cluster.workers))
 
     def _remote(
         self, client: Client, workers: int, replace_lost: Callable[[], object] = lambda: None
     ) -> Executor:
-        marker = tempfile.NamedTemporaryFile(prefix=".visible-", dir=self.folder)  # noqa: SIM115
+        marker = NamedTemporaryFile(prefix=".visible-", dir=self.folder)  # noqa: SIM115
         self.stack.enter_context(marker)
         roster = Roster(client, self.watch, Path(marker.name), self.memory, replace_lost)
         roster.gather(workers)
@@ -184,8 +186,9 @@ class _Launch:
             log.info("Dask's performance report will be in %s", self.folder / REPORT)
         return client
 
-    def _show_dashboard(self, cluster: SpecCluster) -> None:
-        log.info("Dask dashboard: %s", serve_dashboard_on_demand(cluster))
+    def _dashboard_port(self, client: Client) -> int:
+        """Dask's own link names the scheduler's host, where a private dashboard does not listen."""
+        return int(self._attempt(client.scheduler_info)["services"]["dashboard"])
 
     def _attempt(self, step: Callable[[], T]) -> T:
         kind = self.config.kind

@@ -9,36 +9,36 @@ from typing import Any
 
 import pyarrow as pa
 from distributed import LocalCluster, Nanny, Worker
-from threadpoolctl import threadpool_limits
 
-from proxflow.cluster.internals import offline_inproc
 from proxflow.cluster.privacy import LOOPBACK, PRIVATE_ADDRESS
+from proxflow.data.threads import serial_blas
 
 
 def local_cluster(slots: int, options: Mapping[str, Any], stack: ExitStack) -> LocalCluster:
-    """Threads talk through queues and open no scheduler port. Processes use TLS, because the
-    port would otherwise run code for any user of the machine."""
+    """Under TLS, because the scheduler's port would otherwise run code for any user of the machine.
+
+    Dask's transport without a port, `inproc`, looks up the route to a public address.
+    """
     stack.enter_context(_native_threads(slots))
-    if options.get("processes"):
-        shape = {"n_workers": slots, "threads_per_worker": 1, "host": LOOPBACK, "security": True}
-        shape["worker_class"] = _private(Nanny)
-    else:
-        stack.enter_context(offline_inproc())
-        shape = {"n_workers": 1, "threads_per_worker": slots, "processes": False}
-        shape["worker_class"] = _private(Worker)
+    processes = bool(options.get("processes"))
     defaults = {
+        "processes": processes,
+        "n_workers": slots if processes else 1,
+        "threads_per_worker": 1 if processes else slots,
+        "worker_class": _private(Nanny if processes else Worker),
+        "host": LOOPBACK,
+        "security": True,
         "dashboard_address": PRIVATE_ADDRESS,
         # Dask's limit is on the resident set, which counts mapped chunks. The budget is ours.
         "memory_limit": 0,
         "silence_logs": logging.CRITICAL,
     }
-    scheduler = {"dashboard": False, **options.get("scheduler_kwargs", {})}
-    return LocalCluster(**{**defaults, **shape, **options, "scheduler_kwargs": scheduler})
+    return LocalCluster(**{**defaults, **options})
 
 
 def _private(server: type) -> type:
-    """A worker always opens an HTTP port, and `LocalCluster` either leaves it public or loads
-    Bokeh behind it."""
+    """A worker always opens an HTTP port, and `LocalCluster` either leaves it public or serves
+    a second dashboard on it."""
 
     class Private(server):  # type: ignore[misc]
         def __init__(self, *arguments: Any, **options: Any) -> None:
@@ -55,13 +55,13 @@ def _private(server: type) -> type:
 
 @contextmanager
 def _native_threads(count: int) -> Iterator[None]:
-    """Keep Arrow, and the BLAS calls between passes, to the cores that the run was given."""
+    """Keep Arrow to the run's cores. BLAS gets one, or its idle threads spin during a pass."""
     import scipy.linalg  # noqa: F401  Its BLAS can be limited only once it is loaded.
 
     before = pa.cpu_count()
     pa.set_cpu_count(count)
     try:
-        with threadpool_limits(count):
+        with serial_blas():
             yield
     finally:
         pa.set_cpu_count(before)

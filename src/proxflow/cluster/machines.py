@@ -2,6 +2,7 @@
 
 # mypy: allow-untyped-calls
 
+import asyncio
 import importlib.util
 import logging
 import shlex
@@ -56,7 +57,7 @@ def batch_cluster(config: ClusterConfig, folder: Path, stack: ExitStack) -> Spec
     if not options.get("memory") and not site["memory"]:
         raise ProxflowError(f"Set cluster.memory: {config.kind} must know what each job needs.")
     keys = _throwaway_keys(folder, stack)
-    scheduler = {"dashboard": False, "dashboard_address": PRIVATE_ADDRESS}
+    scheduler = {"dashboard_address": PRIVATE_ADDRESS}
     scheduler |= options.pop("scheduler_options", site.get("scheduler-options") or {})
     if not (options.get("interface") or site["interface"] or "interface" in scheduler):
         scheduler.setdefault("host", socket.gethostname())
@@ -117,7 +118,7 @@ class CloseWithClient(SchedulerPlugin):
 
     def remove_client(self, scheduler: Scheduler, client: str) -> None:
         if client == self.client:
-            scheduler.loop.add_callback(scheduler.close)
+            self.closing = asyncio.create_task(scheduler.close())
 
 
 @dataclass(frozen=True)

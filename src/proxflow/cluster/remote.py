@@ -172,6 +172,11 @@ class RemoteExecutor:
                 f"The connection to the Dask scheduler was lost during {name}. "
                 "Run the command again to resume."
             ) from None
+        except RuntimeError as error:  # Those of our own tasks arrive as values.
+            raise ProxflowError(
+                f"The Dask scheduler cannot load the tasks of {name}. "
+                "Start it from the same environment as the workers."
+            ) from error
         if outcome.error is not None:
             self._roster.slots()  # A worker that has just joined may be the true cause.
         return outcome.take()

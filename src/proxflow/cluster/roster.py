@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from distributed import Client
+from distributed import Client, Worker
 
 from proxflow.cluster.waiting import Watch
 from proxflow.data import machine
@@ -29,7 +29,7 @@ MAPPED_SHARE = 0.15
 
 
 class Roster:
-    """`marker` is a fresh file in the results folder. `memory` is what a worker may use."""
+    """Every worker must see the new file `marker`, and write beside it. Each may use `memory`."""
 
     def __init__(
         self,
@@ -115,10 +115,20 @@ class Roster:
             for address, allowed in self._run(list(versions), _can_use, self._marker).items():
                 if allowed is not True:
                     raise ProxflowError(
-                        f"The worker at {address} cannot see or write {self._marker.parent}. Run "
-                        "in a folder that every worker mounts under the same path."
+                        f"The worker at {address} cannot see or write {self._marker.parent}. The "
+                        "results folder, or an estimator's temp_folder, must have the same path "
+                        "on every worker."
                     )
-        self._admitted |= self._run(list(versions), _prepare_worker, self._memory)
+        known = self._ask(partial(self._client.scheduler_info, n_workers=-1)).get("workers", {})
+        limits = {address: worker["memory_limit"] for address, worker in known.items()}
+        prepared = self._run([a for a in versions if a in limits], _prepare, self._memory, limits)
+        for address, memory in prepared.items():
+            if isinstance(memory, Exception):
+                raise ProxflowError(
+                    f"The worker at {address} cannot load proxflow: {memory!r}. "
+                    "Start the workers from the same environment."
+                )
+        self._admitted |= prepared
 
     def _run(self, workers: list[str], *call: Any) -> dict[str, Any]:
         """The answers, errors included, of those workers that could be reached."""
@@ -137,12 +147,13 @@ class Roster:
 
 
 def _can_use(marker: Path) -> bool:
-    return marker.exists() and os.access(marker.parent, os.W_OK)
+    """`Path.exists` may raise, and the worker would then pass for unreachable."""
+    return os.access(marker, os.F_OK) and os.access(marker.parent, os.W_OK)
 
 
-def _prepare_worker(promised: int | None, dask_worker: Any) -> int:
-    """The memory that we may use in this worker."""
-    limits = (promised, dask_worker.memory_manager.memory_limit)
-    memory: int = min(filter(None, limits), default=machine.auto_memory())
+def _prepare(promised: int | None, limits: Mapping[str, int | None], dask_worker: Worker) -> int:
+    """The memory that we may use in this worker. `limits` are Dask's own, by address."""
+    given = filter(None, (promised, limits[dask_worker.address]))
+    memory = min(given, default=machine.auto_memory())
     maps.limit(memory * MAPPED_SHARE)
     return memory

@@ -11,7 +11,7 @@ from proxflow.data.groups import data_files, map_arrays, read_header
 from proxflow.errors import DamagedStoreError
 
 MAX_MAPPED_CHUNKS = 2048
-"""Each takes a map for each dtype, and Linux allows a process 65,530."""
+"""Each takes up to two maps, and Linux allows a process 65,530."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Maps:
 
     def limit(self, max_bytes: float) -> None:
         """For a process whose resident set is watched, since mapped pages count towards it."""
-        self._max_bytes = max_bytes
+        self._max_bytes = min(self._max_bytes, max_bytes)
 
     def forget(self, path: str) -> None:
         with self._lock:

@@ -5,10 +5,11 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import cache
 from functools import reduce as fold
 from itertools import chain, islice
+from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
@@ -16,37 +17,54 @@ from proxflow.data.executor import Budget, P, R, T, divide, in_order, read_ahead
 from proxflow.data.machine import local_budget
 
 
-class SerialBlas:
-    """Holds BLAS to one thread while anyone is inside, since our tasks already fill the cores.
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Hold BLAS to one thread, since our tasks already fill the cores.
 
-    The setting belongs to the whole process, so the last one out restores it.
+    MKL has a limit for each thread, and the OpenBLAS of NumPy's wheels one for the process.
     """
+    with _process_limit, _blas().limit(limits=1):
+        yield
+
+
+class _ProcessLimit:
+    """Set by the first one in, and restored by the last one out."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._inside = 0
-        self._limit = ExitStack()
 
     def __enter__(self) -> None:
         with self._lock:
             if not self._inside:
-                self._limit.enter_context(_blas("scipy.linalg" in sys.modules).limit(limits=1))
+                with _passing_control():
+                    self._limit = _blas().select(threading_layer="pthreads").limit(limits=1)
             self._inside += 1
 
     def __exit__(self, *error: object) -> None:
         with self._lock:
             self._inside -= 1
             if not self._inside:
-                self._limit.close()
+                with _passing_control():
+                    self._limit.restore_original_limits()
+
+
+_process_limit = _ProcessLimit()
+
+
+def _passing_control() -> Any:
+    """threadpoolctl ignores other threads until the one that set a limit has left a `with`."""
+    return _blas().select(user_api=[]).limit()
+
+
+def _blas() -> ThreadpoolController:
+    return _find_blas("scipy.linalg" in sys.modules)
 
 
 @cache
-def _blas(with_scipy: bool) -> ThreadpoolController:
+def _find_blas(with_scipy: bool) -> ThreadpoolController:
     """Finding the libraries is slow. SciPy brings its own, so they are found again after it."""
     return ThreadpoolController().select(user_api="blas")
-
-
-serial_blas = SerialBlas()
 
 
 class ThreadExecutor:
@@ -86,5 +104,5 @@ class ThreadExecutor:
 
 
 def _serially(work: Callable[[T], R], item: T) -> R:
-    with serial_blas:
+    with serial_blas():
         return work(item)

@@ -1,12 +1,12 @@
 """Where a fit computes, and where it keeps its chunks."""
 
 import sys
-import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from proxflow.config import ClusterConfig
@@ -30,19 +30,16 @@ def open_workspace(
     cluster: ClusterConfig, on_disk: bool, temp_folder: Folder | None
 ) -> Iterator[Workspace]:
     """Data that came in memory stays there. Chunks `on_disk` are removed on leaving."""
-    client = _active_client()
-    executor = _executor(cluster, client)
-    with serial_blas:
-        if not on_disk:
-            yield Workspace(executor, MemorySink(), client)
-            return
-        from proxflow.cluster.collections import require_shared
-        from proxflow.data.store import ZarrSink
+    client, marker = _active_client(), None
+    sink: Sink = MemorySink()
+    with serial_blas(), ExitStack() as stack:
+        if on_disk:
+            from proxflow.data.store import ZarrSink
 
-        with tempfile.TemporaryDirectory(prefix="proxflow-", dir=temp_folder) as name:
-            if client is not None:
-                require_shared(client, Path(name).absolute())
-            yield Workspace(executor, ZarrSink(Path(name)), client)
+            folder = stack.enter_context(TemporaryDirectory(prefix="proxflow-", dir=temp_folder))
+            sink = ZarrSink(Path(folder))
+            (marker := sink.folder / "visible").touch()
+        yield Workspace(_executor(cluster, client, marker), sink, client)
 
 
 def _active_client() -> Any:
@@ -54,10 +51,10 @@ def _active_client() -> Any:
     return active_client()
 
 
-def _executor(cluster: ClusterConfig, client: Any) -> Executor:
+def _executor(cluster: ClusterConfig, client: Any, marker: Path | None) -> Executor:
     if client is not None:
         from proxflow.cluster import client_executor
 
-        return client_executor(client)
+        return client_executor(client, marker)
     workers, memory = (None if v == "auto" else int(v) for v in (cluster.workers, cluster.memory))
     return ThreadExecutor(workers, memory)
