@@ -16,6 +16,7 @@ import zarr
 from proxflow.arrays import Array
 from proxflow.config.settings import LambdaGrid, ModelConfig
 from proxflow.data.chunks import Chunk, MemorySink
+from proxflow.data.foreign import open_arrays
 from proxflow.data.mapped import Maps
 from proxflow.data.store import ZarrSink, load_record, save_record
 from proxflow.data.table import Labels
@@ -29,6 +30,20 @@ ARRAYS = {
     "scalar": np.asarray(3),
     "flags": np.array([True, False]),
 }
+
+
+def test_the_users_zarr_settings_do_not_change_the_store(tmp_path):
+    with zarr.config.set({"default_zarr_format": 2}):
+        stored = ZarrSink(tmp_path).write("part", 4, ARRAYS)
+    np.testing.assert_array_equal(stored.load()["matrix"], ARRAYS["matrix"])
+
+
+@pytest.mark.filterwarnings("ignore:Consolidated metadata")
+def test_a_users_group_has_the_rows_appended_after_consolidating(tmp_path):
+    y = zarr.create_group(tmp_path).create_array("y", shape=(3,), dtype=float)
+    zarr.consolidate_metadata(tmp_path)
+    y.append(np.ones(2))
+    assert open_arrays(str(tmp_path))["y"].shape == (5,)
 
 
 @pytest.fixture

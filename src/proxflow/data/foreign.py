@@ -10,6 +10,7 @@ def open_arrays(url: str) -> dict[str, Any]:
     import zarr  # Slow to import, and few runs need it.
 
     try:
-        return dict(zarr.open_group(url, mode="r").arrays())
+        # Consolidated metadata is a copy, which misses the rows that were appended since.
+        return dict(zarr.open_group(url, mode="r", use_consolidated=False).arrays())
     except ValueError:
         raise ProxflowError(f"{redact(url)} is not a Zarr group with the arrays X and y.") from None

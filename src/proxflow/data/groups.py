@@ -14,7 +14,7 @@ import uuid
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -69,7 +69,7 @@ def write_group(path: Path, arrays: Arrays, note: Any = None) -> None:
 
     header = _lay_out(arrays, note)
     with _published(path) as draft:
-        group = zarr.create_group(draft, attributes={"proxflow": _sealed(header)})
+        group = zarr.create_group(draft, zarr_format=3, attributes={"proxflow": _sealed(header)})
         for home in header.lengths:
             content = _content(arrays, header, home)
             group.create_array(
@@ -141,7 +141,7 @@ def _content(arrays: Arrays, header: Header, home: str) -> Array:
 
 def _sealed(header: Header) -> dict[str, Any]:
     """Zarr's checksums leave the attributes out, so they carry their own."""
-    spans = {name: astuple(span) for name, span in header.spans.items()}
+    spans = {name: (s.home, s.start, s.dtype, s.shape) for name, s in header.spans.items()}
     content = {"spans": spans, "lengths": dict(header.lengths), "note": header.note}
     return {"format": FORMAT, "content": content, "crc32c": _checksum_json(content)}
 

@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, fields, is_dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, get_args, get_type_hints
 
@@ -55,7 +56,7 @@ def load_record(folder: Path, name: str, cls: type[T]) -> T:
     """Its arrays are read-only. Only classes that the type hints of `cls` reach are built."""
     path = _record_path(folder, name)
     header = read_header(path)
-    decoder = _Decoder(path.parent, map_arrays(path, header), _reachable(cls, {}))
+    decoder = _Decoder(path.parent, map_arrays(path, header), _classes(cls))  # type: ignore[arg-type]
     try:
         record: T = decoder.decode(header.note)
     except (KeyError, TypeError) as error:
@@ -121,6 +122,12 @@ class _Decoder:
                 ((kind, given),) = tree.items()
                 return self.classes[kind](**{k: self.decode(v) for k, v in given.items()})
         return tree
+
+
+@cache
+def _classes(cls: type) -> Mapping[str, type]:
+    """Type hints are slow to inspect."""
+    return _reachable(cls, {})
 
 
 def _reachable(hint: Any, found: dict[str, type]) -> dict[str, type]:
