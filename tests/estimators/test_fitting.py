@@ -92,12 +92,26 @@ def test_exposure_as_an_array_or_a_column():
     by_array = ProxRegressor(loss="poisson", penalty=None).fit(X[:, :2], counts, exposure=WEIGHT)
     by_name = ProxRegressor(loss="poisson", penalty=None).fit(frame, counts, exposure="years")
     rates = peer.predict(X[:, :2])
-    assert by_array.predict(X[:, :2]) == pytest.approx(rates)
     assert by_array.predict(X[:, :2], exposure=WEIGHT) == pytest.approx(rates * WEIGHT)
-    assert by_array.predict(X[:, :2], offset=np.log(WEIGHT)) == pytest.approx(rates * WEIGHT)
     assert by_name.predict(frame) == pytest.approx(rates * WEIGHT)
     with pytest.raises(ProxflowError, match="from a column"):
         by_name.predict(frame, exposure=WEIGHT)
+
+
+@pytest.mark.parametrize("name", ["offset", "exposure"])
+def test_a_vector_from_fit_is_not_silently_left_out(name):
+    counts = np.arange(ROWS) % 3
+    fitted = ProxRegressor(loss="poisson").fit(X, counts, **{name: WEIGHT})
+    for call in (lambda: fitted.predict(X), lambda: fitted.score(X, counts)):
+        with pytest.raises(ProxflowError, match=f"{name}: fit was given one"):
+            call()
+    assert fitted.fit(X, counts).predict(X).shape == (ROWS,)
+
+
+def test_a_fold_that_repeats_rows_is_refused():
+    bootstrap = [(np.arange(ROWS) % 20, np.arange(20, ROWS))]
+    with pytest.raises(ProxflowError, match="repeats a row"):
+        ProxRegressorCV(cv=bootstrap).fit(X, X[:, 0])
 
 
 @pytest.mark.parametrize("splitter", [KFold(3), GroupKFold(4), TimeSeriesSplit(3, gap=5)], ids=type)

@@ -109,6 +109,7 @@ class ProxEstimator(BaseEstimator):  # type: ignore[misc]
             self._describe(prepared, outcome, executor)
         if samples.classes is not None:
             self.classes_ = samples.classes
+        self._offset_vectors = sorted(samples.vectors.keys() & {"offset", "exposure"})
         self.model_: Model = final_model(prepared, samples, config.data, outcome)
         return outcome
 
@@ -141,6 +142,12 @@ class ProxEstimator(BaseEstimator):  # type: ignore[misc]
         given = {name: values for name, values in beside.items() if values is not None}
         if given and self._reads_offsets:
             raise ConfigError(next(iter(given)), "the model reads it from a column of X.")
+        for name in (name for name in self._offset_vectors if name not in given):
+            raise ConfigError(
+                name,
+                "fit was given one for each row, so predicting needs it too. For score and "
+                "GridSearchCV, make it a column of X and give fit the column's name.",
+            )
         if not is_lazy(X):
             return function(X, **given)
         from proxflow.cluster.collections import map_rows

@@ -22,7 +22,10 @@ def split_as_told(cv: Any, samples: Samples, table: Table, plain: Split, sink: S
     part = np.concatenate([chunk.load()["part"] for chunk in plain.parts])
     used = part == 0
     # Rows that play the same role in every fold make up a part.
-    roles, part[used] = np.unique(_roles(cv, samples)[used], axis=0, return_inverse=True)
+    by_row = _roles(cv, samples)[used]
+    as_bytes = by_row.view(f"V{by_row.shape[1]}").ravel()  # Sorts much faster than `axis=0`.
+    _, first, part[used] = np.unique(as_bytes, return_index=True, return_inverse=True)
+    roles = by_row[first]
     everyone = np.ones((len(roles), 1), np.bool_)
     folds = Folds(
         np.hstack([roles == _TRAINS, everyone]), np.hstack([roles == _VALIDATES, ~everyone])
@@ -50,6 +53,8 @@ def _roles(cv: Any, samples: Samples) -> Ints:
                 "cv", f"expected up to {MAX_FOLDS} folds, none of which tests a training row."
             )
         role[test] = _VALIDATES
+        if np.count_nonzero(role) != len(role[train]) + len(role[test]):
+            raise ConfigError("cv", "a fold repeats a row. Use sample_weight, or GridSearchCV.")
     if not columns:
         raise ConfigError("cv", "it gives no folds. A generator can be used only once.")
     return np.column_stack(columns)

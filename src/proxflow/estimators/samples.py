@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.utils import check_array, column_or_1d
-from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.multiclass import unique_labels
 
 from proxflow.arrays import Array, Floats
 from proxflow.config import DataConfig
@@ -131,9 +131,9 @@ def _classes(y: Any) -> Array:
 
         y = distinct_values(y)
     try:
+        classes = np.unique(np.asarray(y))
         with warnings.catch_warnings(action="ignore"):  # that so many classes suggest numbers
-            classes = np.unique(np.asarray(y))
-            check_classification_targets(classes)
+            unique_labels(classes)  # Refuses a continuous target, in scikit-learn's words.
     except TypeError:
         raise ProxflowError("y has missing labels, or labels of mixed types.") from None
     if len(classes) > MAX_CLASSES:
