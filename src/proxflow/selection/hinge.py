@@ -9,15 +9,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from proxflow.optim.batch import inner
+from proxflow.arrays import Floats
+from proxflow.optim.batch import Point, inner
 from proxflow.optim.losses import NO_SMOOTHING, HingeTangent
+from proxflow.optim.penalties import Penalty
 from proxflow.selection.descent import Batch, Effort, Goal
 from proxflow.selection.fits import Fit
 from proxflow.selection.problem import SOLVER_ARRAYS, Problem
 from proxflow.selection.working_set import candidate_rows, fit_goals
 
-_FIRST_TOLERANCE = 0.02
-"""For the rounded problem, as a share of the gap that is asked for."""
+_SPARSE_TOLERANCE, _RIDGE_TOLERANCE = 0.02, 0.3
+"""For the rounded problem at first, as shares of the gap. A ridge makes its own gap the test."""
+_EASING = 2
 _MOST_ROUNDS = 40
 _NEARLY_FLAT = 1e-7
 
@@ -25,12 +28,14 @@ _NEARLY_FLAT = 1e-7
 def fit_hinges(problem: Problem, goals: Sequence[Goal], effort: Effort) -> list[Fit]:
     """Each goal's tolerance is the relative gap to reach."""
     wanted = [goal.tolerance for goal in goals]
-    goals = [_eased(goal) for goal in goals]
+    share = _SPARSE_TOLERANCE if problem.regularizer.l1_share == 1 else _RIDGE_TOLERANCE
+    goals = [_eased(goal, share) for goal in goals]
     found, pending = [goal.state for goal in goals], list(range(len(goals)))
     for _ in range(_MOST_ROUNDS):
         fits = fit_goals(problem, [goals[at] for at in pending], effort)
         solved = [goals[at].at(fit) for at, fit in zip(pending, fits, strict=True)]
-        for at, goal, (fit, corner) in zip(pending, solved, certify(problem, solved), strict=True):
+        certified = certify(problem, solved, effort.dtype)
+        for at, goal, (fit, corner) in zip(pending, solved, certified, strict=True):
             found[at] = replace(fit, converged=fit.optimality <= wanted[at])
             goals[at] = _sharpened(
                 goal, corner / wanted[at], (fit.optimality - corner) / wanted[at]
@@ -45,41 +50,23 @@ def fit_hinges(problem: Problem, goals: Sequence[Goal], effort: Effort) -> list[
     return found
 
 
-def certify(problem: Problem, goals: Sequence[Goal]) -> list[tuple[Fit, float]]:
+def certify(problem: Problem, goals: Sequence[Goal], dtype: type) -> list[tuple[Fit, float]]:
     """Each fit with its exact objective and its gap as optimality, and the corner's part of it."""
     frame = problem.frame(candidate_rows(problem, goals))
+    # With no ridge, the bound turns on the last digits of the gradient.
+    dtype = np.float64 if problem.regularizer.l1_share == 1 else dtype
     batches = problem.batches(goals, len(frame.rows), 8, SOLVER_ARRAYS)
-    return [pair for some in batches for pair in _certify(Batch(problem, frame, some, np.float64))]
+    return [pair for some in batches for pair in _certify(Batch(problem, frame, some, dtype))]
 
 
 def _certify(batch: Batch) -> list[tuple[Fit, float]]:
     problem, theta, penalty = batch.problem, batch.theta(), batch.penalty()
     sharp = np.full(len(batch.goals), NO_SMOOTHING)
     exact = problem.data_loss(batch.frame, batch.fits, sharp).evaluate(theta).loss
-    plane = problem.data_loss(batch.frame, batch.fits, batch.smoothing, HingeTangent()).evaluate(
-        theta
-    )
-    total = exact + penalty.value(theta)
+    tangent = problem.data_loss(batch.frame, batch.fits, batch.smoothing, HingeTangent())
+    plane, total = tangent.evaluate(theta), exact + penalty.value(theta)
 
-    # Rows without a penalty would send the bound to minus infinity; they count to first order.
-    lambdas = np.array([goal.penalty for goal in batch.goals])
-    free = (problem.regularizer.factors[batch.frame.rows, None] * lambdas) == 0
-    endless = ~free & (problem.regularizer.l1_share == 1)
-    if penalty.box:
-        endless = endless & np.isinf(
-            np.where(plane.gradient > 0, penalty.box.low, penalty.box.high)
-        )
-    pressure = penalty.pressure(plane.gradient * endless)
-    multiple = 1 / np.maximum(np.where(endless, pressure, 0).max(axis=0), 1)
-    slope = np.where(free, 0, multiple * plane.gradient)
-    stiffness = np.broadcast_to(
-        _NEARLY_FLAT * np.maximum(lambdas, 1e-12) ** 2 / total, theta.shape
-    ).copy()
-    lowest = penalty.prox(theta - slope / stiffness, stiffness)
-    bound = multiple * plane.loss + inner(slope, lowest - theta, 1) + penalty.value(lowest)
-    moving = penalty.box.block(plane.gradient, theta) if penalty.box else plane.gradient
-    bound -= np.abs(free * moving * np.maximum(np.abs(theta), 1)).sum(axis=0)
-
+    bound = _lower_bound(batch, plane, penalty, total)
     gaps, corners = np.maximum(1 - bound / total, 0), (exact - plane.loss) / total
     return [
         (
@@ -94,11 +81,34 @@ def _certify(batch: Batch) -> list[tuple[Fit, float]]:
     ]
 
 
-def _eased(goal: Goal) -> Goal:
+def _lower_bound(batch: Batch, plane: Point, penalty: Penalty, total: Floats) -> Floats:
+    regularizer, theta, gradient = batch.problem.regularizer, plane.theta, plane.gradient
+    free = regularizer.factors[batch.frame.rows] == 0
+    multiple = np.ones(len(total), theta.dtype)
+    if regularizer.l1_share == 1:
+        endless = ~free[:, None]
+        if penalty.box:
+            endless = endless & np.isinf(np.where(gradient > 0, penalty.box.low, penalty.box.high))
+        multiple /= np.where(endless, penalty.pressure(gradient * endless), 0).max(
+            axis=0, initial=1
+        )
+    slope = multiple * gradient
+    slope[free] = 0
+    lambdas = np.array([goal.penalty for goal in batch.goals])
+    stiffness = np.empty_like(theta)
+    stiffness[:] = _NEARLY_FLAT * np.maximum(lambdas, 1e-12) ** 2 / total
+    lowest = penalty.prox(theta - slope / stiffness, stiffness)
+    bound = multiple * plane.loss + inner(slope, lowest - theta, 1) + penalty.value(lowest)
+    # Rows without a penalty would send the bound to minus infinity; they count to first order.
+    moving = (penalty.box.block(gradient, theta) if penalty.box else gradient)[free]
+    return np.asarray(bound - np.abs(moving * np.maximum(np.abs(theta[free]), 1)).sum(axis=0))
+
+
+def _eased(goal: Goal, share: float) -> Goal:
     """A sharp corner is only worth its cost near the optimum."""
-    smoothing = min(8 * goal.state.smoothing, 1.0) if len(goal.state.rows) else 1.0
+    smoothing = min(_EASING * goal.state.smoothing, 1.0) if len(goal.state.rows) else 1.0
     state = replace(goal.state, smoothing=smoothing)
-    return replace(goal, tolerance=goal.tolerance * _FIRST_TOLERANCE, state=state)
+    return replace(goal, tolerance=goal.tolerance * share, state=state)
 
 
 def _sharpened(goal: Goal, corner: float, rest: float) -> Goal:

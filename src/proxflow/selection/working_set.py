@@ -15,9 +15,10 @@ _NEAR = 0.85
 """Features under this share of their threshold are not expected to enter."""
 _TOO_FEW_TO_SIFT = 256
 _MOST_OF_THEM = 0.6
+_PER_ROW = 3
 _SINGLE_PRECISION_PASSES = 400
 """A fit that takes longer may be stalled by rounding, and goes on in float64."""
-_OUTSIDE_SHARE = 0.05
+_OUTSIDE_SHARE = 0.25
 """Of the tolerance, for features outside the working set."""
 
 
@@ -123,7 +124,7 @@ def _first_rows(problem: Problem, goals: Sequence[Goal], candidates: Ints, effor
 def _grown(problem: Problem, rows: Ints, candidates: Ints, pressure: Floats) -> Ints:
     """No model needs more features than there are rows of data, so no more join at once."""
     waiting = np.where(np.isin(candidates, rows, kind="table"), 0, pressure)
-    most = max(problem.sweep.rows, _TOO_FEW_TO_SIFT)
+    most = max(_PER_ROW * problem.sweep.rows, _TOO_FEW_TO_SIFT)
     least = max(_NEAR, np.partition(waiting, -most)[-most]) if most < len(waiting) else _NEAR
     rows = np.union1d(rows, candidates[waiting >= least])
     return candidates if len(rows) > _MOST_OF_THEM * len(candidates) else rows
