@@ -128,12 +128,13 @@ class _Contest:
 
     def _suffices(self, peer: Peer, tolerance: float) -> bool | None:
         """On the full data's path, which is a third of the time that all six take on two cores."""
-        models = peer.solve(self._exported, tolerance, False, self.options.timeout / 2).models
-        if models is None:
+        answer = peer.solve(self._exported, tolerance, False, self.options.timeout / 2)
+        if answer.models is None:
             self.trial.say(f"{peer.name} at {tolerance:.0e} timed out")
             return None
-        excess = self._excess(models)
-        self.trial.say(f"{peer.name} at {tolerance:.0e} is {excess:.1e} above the best")
+        excess = self._excess(answer.models)
+        outcome = f"takes {answer.seconds:.1f} s and is {excess:.1e} above the best"
+        self.trial.say(f"{peer.name} at {tolerance:.0e} {outcome}")
         return excess <= self.row.accuracy
 
     def _shortfall(self, excess: float) -> list[str]:

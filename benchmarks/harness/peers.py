@@ -72,7 +72,7 @@ class Peer:
 
 
 GLMNET = Peer("glmnet", "with_glmnet.R", "BENCH_RSCRIPT", "Rscript", 1e-6)
-ADELIE = Peer("adelie", "with_adelie.py", "BENCH_ADELIE_PYTHON", None, 1e-7)
+ADELIE = Peer("adelie", "with_adelie.py", "BENCH_ADELIE_PYTHON", None, 1e-5)
 SKLEARN = Peer("scikit-learn", "with_sklearn.py", None, sys.executable, 1e-4)
 DASK_ML = Peer("dask-ml", "with_dask_ml.py", "BENCH_DASK_ML_PYTHON", None, None)
 SPARK = Peer("spark", "with_spark.py", "BENCH_SPARK_PYTHON", None, None)
@@ -102,13 +102,15 @@ def export(problem: Problem, folder: Path) -> None:
 
 
 def loosest_tolerance(start: float, suffices: Callable[[float], bool | None]) -> float:
-    """Walk by half decades to where `suffices` changes. Its None, a timeout, ends the walk."""
-    at = _LADDER.index(start)
-    verdict = suffices(start)
-    if verdict:
-        while at > 0 and suffices(_LADDER[at - 1]):
-            at -= 1
-    while verdict is False and at + 1 < len(_LADDER):
-        at += 1
+    """Stride to where `suffices` changes, then bisect. Its None, a timeout, ends the search."""
+    too_loose, tight_enough = -1, len(_LADDER)
+    at, stride = _LADDER.index(start), 1
+    while tight_enough - too_loose > 1:
         verdict = suffices(_LADDER[at])
-    return _LADDER[at]
+        if verdict is None:
+            return _LADDER[at if tight_enough == len(_LADDER) else tight_enough]
+        too_loose, tight_enough = (too_loose, at) if verdict else (at, tight_enough)
+        at, stride = at + (-stride if verdict else stride), 2 * stride
+        if not too_loose < at < tight_enough:
+            at = (too_loose + tight_enough) // 2
+    return _LADDER[min(tight_enough, len(_LADDER) - 1)]

@@ -17,7 +17,11 @@ def lanes_of(models: Ints, outputs: int) -> Ints:
 
 
 def take_models(matrix: Floats, models: Ints, outputs: int) -> Floats:
-    return matrix.take(lanes_of(models, outputs), axis=-1)
+    """Where `models` are all of them in order, the matrix itself."""
+    by_model = matrix.reshape(*matrix.shape[:-1], matrix.shape[-1] // outputs, outputs)
+    if np.array_equal(models, np.arange(by_model.shape[-2])):
+        return matrix
+    return by_model.take(models, axis=-2).reshape(*matrix.shape[:-1], len(models) * outputs)
 
 
 def sum_by_model(by_lane: Floats, outputs: int) -> Floats:

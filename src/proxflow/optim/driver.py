@@ -1,5 +1,6 @@
 """The one loop that every method runs in: ask for points, make a pass, tell the results."""
 
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Protocol, Self
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from proxflow.arrays import Floats, Ints, Mask
 from proxflow.kernels.lanes import padded
-from proxflow.optim.batch import Point, lanes_of
+from proxflow.optim.batch import Point, lanes_of, take_models
 from proxflow.optim.curvature import Metric
 from proxflow.optim.stopping import Monitor, Stopping
 
@@ -65,7 +66,7 @@ class Solution:
 def solve(method: Method, objective: Objective, stopping: Stopping) -> Solution:
     """Advance all models together, and let those that are done leave the batch."""
     monitor = Monitor(stopping)
-    answer = method.point.take(np.arange(len(method.total)))
+    answer = deepcopy(method.point)
     batch, outputs, measured_at = np.arange(len(method.total)), answer.outputs, 0
     while True:
         lifetime = method.metric.lifetime
@@ -82,7 +83,8 @@ def solve(method: Method, objective: Objective, stopping: Stopping) -> Solution:
             request.gap,
             method.metric.doubt,
         )
-        _record(answer, batch[stopped], method.point.take(np.flatnonzero(stopped)))
+        if stopped.any():
+            _record(answer, batch[stopped], method.point.take(np.flatnonzero(stopped)))
         going = np.flatnonzero(monitor.running[batch])
         if not len(going):
             history = np.array(monitor.history)
@@ -90,7 +92,7 @@ def solve(method: Method, objective: Objective, stopping: Stopping) -> Solution:
         theta = request.theta
         if padded(len(going) * outputs) <= 0.85 * padded(len(batch) * outputs):
             copies = (going + len(batch) * np.arange(request.copies)[:, None]).ravel()
-            theta = theta.take(lanes_of(copies, outputs), axis=1)
+            theta = take_models(theta, copies, outputs)
             method.keep(going)
             batch, objective = batch[going], objective.take(going)
         repeated = np.tile(np.arange(len(batch)), request.copies)
@@ -98,7 +100,6 @@ def solve(method: Method, objective: Objective, stopping: Stopping) -> Solution:
 
 
 def _record(answer: Point, models: Ints, found: Point) -> None:
-    if len(models):
-        lanes = lanes_of(models, answer.outputs)
-        answer.theta[:, lanes], answer.gradient[:, lanes] = found.theta, found.gradient
-        answer.loss[models], answer.noise[models] = found.loss, found.noise
+    lanes = lanes_of(models, answer.outputs)
+    answer.theta[:, lanes], answer.gradient[:, lanes] = found.theta, found.gradient
+    answer.loss[models], answer.noise[models] = found.loss, found.noise
