@@ -140,6 +140,8 @@ def test_files_that_were_joined_lose_their_later_headers(tmp_path, block):
     }
     with pytest.raises(ProxflowError, match="line 4, column 'x'"):
         read(write(tmp_path, "x,y\n1,0\nx,y\nbad,1\n"), block, numeric=("x",))
+    unnamed = write(tmp_path, "0,1\n0,1\n1,0\n,\n")
+    assert stored(read(unnamed, block, target="1"))["0"] == [0, 1]
 
 
 def test_lines_of_a_lone_column_may_hold_delimiters(tmp_path):

@@ -1,6 +1,6 @@
 """CSV and its kin. The driver cuts blocks at record ends, and Arrow parses them on the workers."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -14,6 +14,7 @@ from proxflow.arrays import Mask
 from proxflow.errors import ProxflowError
 from proxflow.ingest.cells import Cells, Expected, Wanted
 from proxflow.ingest.dialect import HEADER_PADDING, Dialect, Record, records, sniff
+from proxflow.ingest.levels import as_mask, is_text
 from proxflow.ingest.limits import MIB, SAMPLE_BYTES
 from proxflow.ingest.numbers import NO_NUMBER, sniff_decimal
 from proxflow.ingest.sources import Source
@@ -62,10 +63,10 @@ class DelimitedBlock:
         """Arrow converts clean numbers itself. Anything else is read again as text."""
         try:
             table = self._parse(wanted, max(MIB, 256 * len(self.dialect.names)))
-            clean = wanted.keep_empty_rows or not _empty_rows(table).any()
+            clean = not self._no_data(table, wanted).any()
         except pa.ArrowInvalid:
             clean = False
-        if not clean or self.dialect.may_repeat_header(self.text.data):
+        if not clean:
             table = self._parse_as_text(wanted)
         if table.num_rows != self.text.lines or self._ends_in_quote():
             self._check_quotes()
@@ -105,11 +106,20 @@ class DelimitedBlock:
         except pa.ArrowInvalid as error:
             self._check_quotes()
             raise self._ragged_row() or self.text.error(0, str(error)) from None
-        if not wanted.keep_empty_rows and (empty := _empty_rows(table)).any():
-            table = table.filter(~empty)
-        if self.dialect.may_repeat_header(self.text.data):
-            table = table.filter(~_header_rows(table, self.dialect.header))
-        return table.select(wanted.names)
+        no_data = self._no_data(table, wanted)
+        return (table.filter(~no_data) if no_data.any() else table).select(wanted.names)
+
+    def _no_data(self, table: pa.Table, wanted: Wanted) -> Mask:
+        """Empty rows and repeated headers, as far as these columns show."""
+        header = dict(zip(self.dialect.names, self.dialect.header, strict=False))
+
+        def is_header(name: str, column: pa.ChunkedArray) -> Mask:
+            if not header or not is_text(column.type):
+                return np.zeros(len(column), bool)
+            return as_mask(pc.equal(pc.utf8_trim(column, HEADER_PADDING), header.get(name, "")))
+
+        repeated = _in_every_column(table, is_header)
+        return repeated if wanted.keep_empty_rows else repeated | _in_every_column(table, _is_empty)
 
     def _skip_if_blank(self, row: pyarrow.csv.InvalidRow) -> str:
         blank = not row.text.replace(self.dialect.quoting.delimiter, "").strip(' \t\r\n"\x1a')
@@ -151,20 +161,16 @@ class DelimitedBlock:
             )
 
 
-def _header_rows(table: pa.Table, header: tuple[str, ...]) -> Mask:
-    same = np.ones(table.num_rows, bool)
-    for column, cell in zip(table.itercolumns(), header, strict=False):
-        same &= pc.equal(pc.utf8_trim(column, HEADER_PADDING), cell).to_numpy()
-    return same
+def _is_empty(_: str, column: pa.ChunkedArray) -> Mask:
+    if is_text(column.type):
+        return as_mask(pc.equal(pc.ascii_ltrim_whitespace(column), ""))
+    return as_mask(column.is_null())
 
 
-def _empty_rows(table: pa.Table) -> Mask:
-    empty = np.ones(table.num_rows, bool)
-    for column in table.itercolumns():
-        if pa.types.is_string(column.type):
-            empty &= pc.binary_length(pc.ascii_ltrim_whitespace(column)).to_numpy() == 0
-        else:
-            empty &= column.is_null().to_numpy()
-        if not empty.any():
+def _in_every_column(table: pa.Table, test: Callable[[str, pa.ChunkedArray], Mask]) -> Mask:
+    rows = np.ones(table.num_rows, bool)
+    for name, column in zip(table.column_names, table.itercolumns(), strict=True):
+        rows &= test(name, column)
+        if not rows.any():
             break
-    return empty
+    return rows

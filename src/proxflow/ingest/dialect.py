@@ -56,14 +56,10 @@ class Dialect:
     quoting: Quoting
     names: tuple[str, ...]
     header: tuple[str, ...]
-    """Its cells, if there are several. Files that were joined repeat it."""
-    header_line: bytes
+    """Its cells, which files that were joined repeat. Empty if a row of data could equal it."""
     skip: int
     """Bytes before the first row of data."""
     first_line: int
-
-    def may_repeat_header(self, data: bytes) -> bool:
-        return bool(self.header) and self.header_line in data
 
 
 def records(text: str, delimiter: str, quote: str | None) -> Iterator[Record]:
@@ -101,11 +97,14 @@ def sniff(head: TextBlock, expected: Expected) -> Dialect:
     return Dialect(
         Quoting(delimiter, quote, newline),
         expected.rename(names, head.name),
-        header=header.bare if header and len(header.cells) > 1 else (),
-        header_line=body[header.start : header.stop].strip().encode() if header else b"",
+        header=header.bare if header and _is_unmistakable(header) else (),
         skip=len(before.encode()),
         first_line=1 + before.count(newline.decode()),
     )
+
+
+def _is_unmistakable(header: Record) -> bool:
+    return header.filled > 1 and any(map(str.isalpha, "".join(header.cells)))
 
 
 def _character(setting: str, key: str) -> str | None:
