@@ -67,6 +67,34 @@ def test_changes_that_repeat_no_fit(tmp_path, first, change, stages):
     assert work_of(run(tmp_path, toy_settings(**change))) == (stages, 0)
 
 
+@pytest.mark.parametrize(
+    ("key", "values", "paths"),
+    [("hash_bits", [4, 8], 1), ("ngrams", [1, 2], 1), ("max_levels", [2, 3, 4], 2)],
+)
+def test_a_key_that_finds_no_column_repeats_no_fit(tmp_path, key, values, paths):
+    write_toy(tmp_path / "toy.csv")
+    result = run(tmp_path, toy_settings(grid={f"features.{key}": values}))
+    assert result.summary["fits_computed"] == paths * ALL_FITS
+
+
+@pytest.mark.parametrize(
+    ("role", "key", "values"),
+    [
+        ("text", "hash_bits", [4, 8]),
+        ("text", "ngrams", [1, 2]),
+        ("text", "idf", ["smooth", "plain"]),
+        ("text", "text_weighting", ["tfidf", "count"]),
+        ("categorical", "hash_bits", [4, 8]),
+        ("categorical", "bins", [2, 3]),
+    ],
+)
+def test_a_key_that_finds_a_column_is_fitted_for_each_value(tmp_path, role, key, values):
+    write_toy(tmp_path / "toy.csv")
+    changes = {"data": {role: "city"}, "features": {"max_levels": 2}}
+    result = run(tmp_path, toy_settings(**changes, grid={f"features.{key}": values}))
+    assert result.summary["fits_computed"] == 2 * ALL_FITS
+
+
 def test_a_new_threshold_changes_the_cached_scores(tmp_path, first):
     strict = run(tmp_path, toy_settings(model={"threshold": 0.8}))
     assert strict.summary["cv"]["recall"] < first[0]["cv"]["recall"]

@@ -49,9 +49,16 @@ def test_bad_input_leaves_earlier_results_intact(tmp_path, change):
     assert contents(folder) == before
 
 
-def test_a_wrong_loss_is_refused_before_any_features_are_made(tmp_path):
-    with pytest.raises(ProxflowError, match="Lima"):
-        run(tmp_path, toy_settings(data={"target": "city"}, model={"loss": "logistic"}))
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"data": {"target": "city"}, "model": {"loss": "logistic"}}, "Lima"),
+        ({"cv": {"metric": "rmse"}}, "rmse does not apply"),
+    ],
+)
+def test_a_wrong_loss_or_metric_is_refused_before_any_features_are_made(tmp_path, change, words):
+    with pytest.raises(ProxflowError, match=words):
+        run(tmp_path, toy_settings(**change))
     receipts = tmp_path.glob("results/.cache/*/*/done.json")
     assert [path.parts[-3] for path in receipts] == ["ingest"]
 

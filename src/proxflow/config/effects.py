@@ -3,13 +3,13 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args
 
-from proxflow.config.settings import Config, LambdaGrid, ModelConfig
+from proxflow.config.settings import Config, LambdaGrid, ModelConfig, RegressionLoss
 from proxflow.errors import ConfigError
 
 DEFAULTS = Config()
-REGRESSION_LOSSES = ("squared", "poisson")
+REGRESSION_LOSSES = get_args(RegressionLoss)
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,9 @@ from pydantic import (
 )
 
 Auto = Literal["auto"]
-LossName = Literal["squared", "logistic", "multinomial", "hinge", "squared_hinge", "poisson"]
+RegressionLoss = Literal["squared", "poisson"]
+ClassLoss = Literal["logistic", "multinomial", "hinge", "squared_hinge"]
+LossName = Literal[RegressionLoss, ClassLoss]
 PenaltyName = Literal["lasso", "ridge", "elastic_net", "group_lasso", "none"]
 MetricName = Literal[
     "loss", "accuracy", "precision", "recall", "f1", "fdr", "auc", "pr_auc", "log_loss",

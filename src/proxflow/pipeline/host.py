@@ -10,9 +10,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from snakemake_interface_executor_plugins.settings import CommonSettings, ExecMode
-from snakemake_interface_logger_plugins.common import LogEvent
-
 _PREAMBLE = ("Assuming unrestricted", "Workflow has started", "Building DAG")
 _NOTHING_TO_DO = "Nothing to be done"
 
@@ -44,7 +41,7 @@ class Host:
 
     @property
     def is_main_process(self) -> bool:
-        return bool(self._workflow.workflow_settings.exec_mode == ExecMode.DEFAULT)
+        return bool(self._workflow.workflow_settings.exec_mode.name == "DEFAULT")
 
     @property
     def executes(self) -> bool:
@@ -89,7 +86,8 @@ class Host:
         self.muted = True
 
     @property
-    def _executor(self) -> CommonSettings | None:
+    def _executor(self) -> Any:
+        """The executor's `CommonSettings`, or None while there is no executor."""
         plugin = self._workflow.executor_plugin
         return None if plugin is None else plugin.common_settings
 
@@ -103,7 +101,7 @@ class Host:
             return True
         if executor is None or not executor.local_exec:
             return not message.startswith(_PREAMBLE)
-        if executor.dryrun_exec and getattr(record, "event", None) == LogEvent.RUN_INFO:
+        if executor.dryrun_exec and getattr(record, "event", None) == "run_info":
             repeated, self._jobs_listed = self._jobs_listed, True
             return not repeated
         return False

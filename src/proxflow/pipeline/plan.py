@@ -13,8 +13,8 @@ from proxflow.pipeline.cache import FITS, key_of
 from proxflow.pipeline.inputs import Inputs
 
 VERSIONS = {
-    "ingest": 1,
-    "ingest_test": 1,
+    "ingest": 2,
+    "ingest_test": 2,
     "split": 1,
     "featurize": 1,
     "scale": 2,
@@ -102,10 +102,15 @@ def plan_jobs(study: Study, train: Inputs, test: Inputs) -> Plan:
     return Plan(study, train, test, {e.id: _chain(e.config, train, test) for e in runnable})
 
 
-def fits_entry(scale: Job, config: Config, loss: str, positive: int) -> str:
-    """Where the single fits go. Every path over the same objective shares them."""
+def fits_entry(scale: Job, config: Config, loss: str, positive: int, idle: set[str]) -> str:
+    """Where the single fits go. Every path over the same objective shares them.
+
+    `idle` names the `features` keys that have no effect on this data.
+    """
     resolved = with_settings(config, {"model.loss": loss})
-    return f"{FITS}/{_job('fit', resolved, _ONE_FIT, [scale], positive).key}"
+    features = scale.config.features.model_dump(exclude=idle)
+    more = (positive, features, VERSIONS["featurize"], VERSIONS["scale"])
+    return f"{FITS}/{_job('fit', resolved, _ONE_FIT, [scale.lineage['split']], more).key}"
 
 
 def _chain(config: Config, train: Inputs, test: Inputs) -> Job:

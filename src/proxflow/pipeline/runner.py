@@ -34,6 +34,11 @@ class Runner:
         with self.cache.dropping_damaged():
             self.cache.finish(job.entry, self._attempt(job))
 
+    def start(self) -> Executor:
+        # Pushed first, so that an interrupt also withdraws batch jobs that are still queued.
+        self._executor = self._open.push(self.open_executor()).__enter__()
+        return self._executor
+
     def close(self) -> None:
         """Stop the cluster, if one was started."""
         self._executor = None
@@ -61,17 +66,12 @@ class Runner:
         return Receipt(run, seconds, made.fits_computed, uses, made.checksums)
 
     def _prepare(self, job: Job) -> Work:
-        executor = self._executor or self._start()
+        executor = self._executor or self.start()
         self.cache.hold(self.plan.study.config.name, job.entries)
         self.cache.begin(job.entry)
         handed = next((left for by, left in self._handover.items() if by in job.entries), None)
         self._handover.clear()
         return Work(job, self.plan, self.cache, executor, self._say, handed)
-
-    def _start(self) -> Executor:
-        # Pushed first, so that an interrupt also withdraws batch jobs that are still queued.
-        self._executor = self._open.push(self.open_executor()).__enter__()
-        return self._executor
 
     def _others_stand(self, job: Job) -> bool:
         lost = {experiment.id for experiment in self.plan.served_by(job)}

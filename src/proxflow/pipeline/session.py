@@ -100,7 +100,9 @@ class Session:
         with self._one_job, self._explained():
             self.host.cancel_timers()
             if self._runner is None:
-                self._runner = self._new_runner(threads)
+                with loading():
+                    self._runner = self._new_runner(threads)
+                    self._runner.start()
             self._runner.run(self._job(stage, key))
             if not self.host.is_main_process:
                 self.stop_cluster()
@@ -169,10 +171,9 @@ class Session:
         return jobs[f"{stage}/{key}"]
 
     def _new_runner(self, threads: int) -> "Runner":
-        with loading():
-            from proxflow.cluster import open_executor
-            from proxflow.data.machine import this_machine
-            from proxflow.pipeline.runner import Runner
+        from proxflow.cluster import open_executor
+        from proxflow.data.machine import this_machine
+        from proxflow.pipeline.runner import Runner
 
         config = self.study.config.cluster
         if config.kind == "local" and config.workers == "auto" and threads < this_machine().cores:

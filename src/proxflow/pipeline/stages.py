@@ -9,7 +9,7 @@ from proxflow.data.table import Labels, Table
 from proxflow.errors import ProxflowError
 from proxflow.features import Featurizer, featurize, scale
 from proxflow.ingest import format_notes, ingest, ingest_like
-from proxflow.metrics import ScoreSource, diagnose, measure, metric_names
+from proxflow.metrics import ScoreSource, diagnose, measure
 from proxflow.model import Model, build_model
 from proxflow.pipeline.cache import FILES, checksum, files_in
 from proxflow.pipeline.names import names_of
@@ -23,6 +23,7 @@ from proxflow.selection import (
     FitCache,
     FittedPath,
     Problem,
+    check_metric,
     conclude,
     fit_path,
     resolve_task,
@@ -67,7 +68,22 @@ def _featurize(work: Work) -> Made:
     _check_tasks(work, table.labels)
     featurizer, design = featurize(table, parts, work.job.config.features, work.sink, work.executor)
     work.save(featurizer, design)
+    for key in sorted(_idle_keys(featurizer)):
+        if f"features.{key}" in work.plan.study.config.grid:
+            work.say(f"The grid varies features.{key}, which has no effect on these columns.")
     return Made(f"{design.features:,} features")
+
+
+def _idle_keys(featurizer: Featurizer) -> set[str]:
+    """The keys of `features` that find no column to act on."""
+    hashed = any(column.levels is None for column in featurizer.categories)
+    acts = {
+        **dict.fromkeys(("ngrams", "text_weighting", "idf"), featurizer.texts > 0),
+        **dict.fromkeys(("bins", "degree"), len(featurizer.numbers.fill) > 0),
+        "hash_bits": hashed or featurizer.texts > 0,
+        "max_levels": hashed,
+    }
+    return {key for key, has_effect in acts.items() if not has_effect}
 
 
 def _scale(work: Work) -> Made:
@@ -83,7 +99,7 @@ def _check_tasks(work: Work, labels: Labels | None) -> None:
     experiments = work.plan.served_by(work.job)
     for config in (experiment.config for experiment in experiments):
         try:
-            resolve_task(labels, config.data, config.model)
+            check_metric(resolve_task(labels, config.data, config.model), config.cv)
         except ProxflowError as refusal:
             refusals.append(refusal)
     if len(refusals) == len(experiments):
@@ -117,9 +133,10 @@ def _fitted(work: Work) -> _Fitted:
     if config.model.loss == "auto":
         kind = f"{len(task.classes)} classes" if task.classes else "numbers"
         work.say(f"The target holds {kind}, so the loss is {task.loss}. model.loss changes that.")
-    fits = work.use(fits_entry(work.job.inputs["scale"], config, task.loss, task.positive))
-    scored = config.cv.metric in metric_names(task)
-    if isinstance(work.handed, _Fitted) and work.handed.problem.model == config.model and scored:
+    idle = _idle_keys(work.load("featurize", Featurizer))
+    fits = work.use(fits_entry(work.job.inputs["scale"], config, task.loss, task.positive, idle))
+    if isinstance(work.handed, _Fitted) and work.handed.problem.model == config.model:
+        check_metric(task, config.cv)
         return work.handed
     problem = Problem(design, scaling, task, config.model, config.solver, work.executor)
     return _Fitted(problem, fit_path(problem, config.cv, FitCache(fits)))
