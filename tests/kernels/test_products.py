@@ -27,7 +27,7 @@ def parts(matrix):
 @pytest.mark.parametrize("factor_rows", [1, ROWS])
 @pytest.mark.parametrize(
     ("lanes", "columns"),
-    # Tiles are 48, 24 and 8 lanes wide. The last case has coefficients enough to be prefetched.
+    # Tiles are up to 48 lanes wide. The last case has coefficients enough to be prefetched.
     [(8, 30), (16, 30), (24, 30), (48, 30), (136, 30), (80, 4000)],
 )
 def test_products_with_many_models(lanes, columns, factor_rows, dtype):
@@ -35,11 +35,11 @@ def test_products_with_many_models(lanes, columns, factor_rows, dtype):
     w, z, factors = (
         rng.normal(size=(n, lanes)).astype(dtype) for n in (columns, ROWS, factor_rows)
     )
-    margins, gradient = z.copy(), w.copy()
-    products.add_product(*parts(x), factors, w, margins)
+    margins, gradient, base = np.empty_like(z), w.copy(), z[:factor_rows]
+    products.add_product(*parts(x), factors, w, base, margins)
     products.add_transposed_product(*parts(x), factors, z, gradient)
     rounding = 100 * np.finfo(dtype).eps
-    np.testing.assert_allclose(margins, z + factors * (x @ w), atol=rounding)
+    np.testing.assert_allclose(margins, base + factors * (x @ w), atol=rounding)
     np.testing.assert_allclose(gradient, w + x.T @ (factors * z), atol=rounding)
 
 

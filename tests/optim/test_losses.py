@@ -59,7 +59,6 @@ def test_values_and_slopes(name, models, dtype):
     block = Block(name, models, dtype)
     slopes, sums = block.derive()
     np.testing.assert_allclose(sums, block.sums(block.values()), rtol=50 * np.finfo(dtype).eps)
-    np.testing.assert_allclose(block.loss.values(block.rows.y, block.z), block.values(), atol=1e-12)
     smooth = np.abs(np.abs(block.z) - 1) > STEP
     expected = block.shares * block.differences()[0]
     np.testing.assert_allclose(slopes[smooth], expected[smooth], rtol=1e-5, atol=1e-5)

@@ -119,12 +119,14 @@ class Block:
     ) -> Floats:
         """X weights + offset, in the first rows of `out`. Dense rows not `used` weigh nothing."""
         margins = out[: self.dense.shape[1]]
-        if len(self.dense) == 1:
-            margins[:] = weights[0]
-        else:
-            np.matmul(self.dense[used].T, weights[used], out=margins)
+        base = weights[:1]
+        if len(self.dense) > 1 or not self.sparse:
+            base = np.matmul(self.dense[used].T, weights[used], out=margins)
         for rows, factors in zip(self.sparse, self.factors, strict=True):
-            products.add_product(rows.starts, rows.slots, rows.values, factors, weights, margins)
+            products.add_product(
+                rows.starts, rows.slots, rows.values, factors, weights, base, margins
+            )
+            base = margins
         if offset is not None:
             margins += offset[:, None]
         return margins

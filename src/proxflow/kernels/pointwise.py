@@ -6,6 +6,7 @@ of zeros in `table`. The loss itself, times `weight[i]` alone, is added to `sums
 """
 
 import functools
+import hashlib
 from collections.abc import Callable
 from typing import Any
 
@@ -14,7 +15,7 @@ from numba.extending import register_jitable
 
 from proxflow.arrays import Floats, Ints
 from proxflow.kernels.elementary import exp
-from proxflow.kernels.jit import kernel
+from proxflow.kernels.jit import kernel, variant
 from proxflow.kernels.lanes import LANES, load, spread, store, widen
 
 Terms = Callable[[Any, Any, Any], tuple[Any, Any, Any]]
@@ -27,11 +28,11 @@ _TILE = 3 * LANES
 def compile_terms(terms: Terms) -> Callable[..., None]:
     """The loop for a loss of one output. `smoothing` is (1, lanes)."""
     register_jitable(terms)
-    # numba keys its cache on what a kernel closes over, and would miss an edit to `terms`.
+    # Named after the formula, since numba's cache would miss an edit to it.
     code = terms.__code__
-    revision = code.co_code.hex() + repr((code.co_names, code.co_consts))
+    formula = code.co_code + repr((code.co_names, code.co_consts)).encode()
 
-    @kernel
+    @variant(hashlib.sha256(formula).hexdigest()[:16])
     def derive(
         margins: Floats,
         y: Floats,
@@ -42,8 +43,6 @@ def compile_terms(terms: Terms) -> Callable[..., None]:
         second: bool,
         sums: Floats,
     ) -> None:
-        _ = revision
-
         def tile(lane: int, width: int) -> None:
             for i in range(len(y)):
                 z = load(margins, i, lane, width)

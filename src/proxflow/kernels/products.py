@@ -9,12 +9,14 @@ from collections.abc import Callable
 
 import numpy as np
 
-from proxflow.arrays import Floats, Ints
-from proxflow.kernels.jit import inlined, kernel
+from proxflow.arrays import Array, Floats, Ints
+from proxflow.kernels.jit import kernel, variant
 from proxflow.kernels.lanes import LANES, load, prefetch, spread, store
 
-# 48 float32 sums fill six AVX2 registers; the narrower tiles take what is left of a row.
-_WIDE, _HALF = 6 * LANES, 3 * LANES
+_Tile = Callable[..., None]
+
+_WIDEST = 6 * LANES
+"""So many float32 sums fill six AVX2 registers."""
 _CACHE_BYTES = 1 << 20
 LOOKAHEAD = 24
 """With coefficients beyond the cache, kernels read this far past the end of `slots`."""
@@ -80,66 +82,64 @@ def spread_fits(by_fit: Floats, fit_of_lane: Ints, out: Floats) -> None:
             out[i, lane] = by_fit[i, np.uint32(fit_of_lane[lane])]
 
 
-def _gather_tile(width: int) -> Callable[..., int]:
-    @inlined
+def _gather(width: int) -> _Tile:
+    @variant(width)
     def gather(
-        starts: Ints, slots: Ints, values: Floats, factors: Floats, w: Floats, z: Floats, lane: int
-    ) -> int:
+        lane: int,
+        starts: Ints,
+        slots: Ints,
+        values: Floats,
+        factors: Floats,
+        w: Floats,
+        base: Floats,
+        z: Floats,
+    ) -> None:
         by_row, far = len(factors) > 1, w.nbytes > _CACHE_BYTES
-        while lane + width <= w.shape[1]:
-            for i in range(len(starts) - 1):
-                before = load(z, i, lane, width)
-                total = spread(0, before)
-                for at in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
-                    if far:
-                        prefetch(w, slots[at + np.uint64(LOOKAHEAD)], lane, width)
-                    total = total + load(w, slots[at], lane, width) * values[at]
-                store(z, i, lane, before + total * load(factors, i * by_row, lane, width))
-            lane += width
-        return lane
+        for i in range(len(starts) - 1):
+            before = load(base, i * (len(base) > 1), lane, width)
+            total = spread(0, before)
+            for at in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
+                if far:
+                    prefetch(w, slots[at + np.uint64(LOOKAHEAD)], lane, width)
+                total = total + load(w, slots[at], lane, width) * values[at]
+            store(z, i, lane, before + total * load(factors, i * by_row, lane, width))
 
     return gather
 
 
-def _scatter_tile(width: int) -> Callable[..., int]:
-    @inlined
+def _scatter(width: int) -> _Tile:
+    @variant(width)
     def scatter(
-        starts: Ints, slots: Ints, values: Floats, factors: Floats, r: Floats, g: Floats, lane: int
-    ) -> int:
+        lane: int, starts: Ints, slots: Ints, values: Floats, factors: Floats, r: Floats, g: Floats
+    ) -> None:
         by_row, far = len(factors) > 1, g.nbytes > _CACHE_BYTES
-        while lane + width <= g.shape[1]:
-            for i in range(len(starts) - 1):
-                slope = load(r, i, lane, width) * load(factors, i * by_row, lane, width)
-                for at in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
-                    if far:
-                        prefetch(g, slots[at + np.uint64(LOOKAHEAD)], lane, width)
-                    slot = slots[at]
-                    store(g, slot, lane, load(g, slot, lane, width) + slope * values[at])
-            lane += width
-        return lane
+        for i in range(len(starts) - 1):
+            slope = load(r, i, lane, width) * load(factors, i * by_row, lane, width)
+            for at in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
+                if far:
+                    prefetch(g, slots[at + np.uint64(LOOKAHEAD)], lane, width)
+                slot = slots[at]
+                store(g, slot, lane, load(g, slot, lane, width) + slope * values[at])
 
     return scatter
 
 
-_gather_wide, _gather_half, _gather_rest = map(_gather_tile, (_WIDE, _HALF, LANES))
-_scatter_wide, _scatter_half, _scatter_rest = map(_scatter_tile, (_WIDE, _HALF, LANES))
+def _tiled(tile_of: Callable[[int], _Tile]) -> Callable[..., None]:
+    """Covers the lanes with the fewest tiles. A width is compiled when it is first needed."""
+    tiles = {width: tile_of(width) for width in range(LANES, _WIDEST + 1, LANES)}
+
+    def product(*arrays: Array) -> None:
+        lanes = arrays[-1].shape[1]
+        for lane in range(0, lanes, _WIDEST):
+            tiles[min(lanes - lane, _WIDEST)](lane, *arrays)
+
+    return product
 
 
-@kernel
-def add_product(
-    starts: Ints, slots: Ints, values: Floats, factors: Floats, w: Floats, z: Floats
-) -> None:
-    """z += factors * (X w)"""
-    lane = _gather_wide(starts, slots, values, factors, w, z, 0)
-    lane = _gather_half(starts, slots, values, factors, w, z, lane)
-    _gather_rest(starts, slots, values, factors, w, z, lane)
+add_product = _tiled(_gather)
+"""(starts, slots, values, factors, w, base, z): z = base + factors * (X w)
 
-
-@kernel
-def add_transposed_product(
-    starts: Ints, slots: Ints, values: Floats, factors: Floats, r: Floats, g: Floats
-) -> None:
-    """g += X' (factors * r)"""
-    lane = _scatter_wide(starts, slots, values, factors, r, g, 0)
-    lane = _scatter_half(starts, slots, values, factors, r, g, lane)
-    _scatter_rest(starts, slots, values, factors, r, g, lane)
+Like `factors`, `base` may have one row for all.
+"""
+add_transposed_product = _tiled(_scatter)
+"""(starts, slots, values, factors, r, g): g += X' (factors * r)"""

@@ -155,6 +155,11 @@ class Metric:
         return self.block is not None and self.block.size == len(self.diagonal)
 
     @property
+    def is_newton(self) -> bool:
+        """Whether it is measured anew for every step."""
+        return self.lifetime <= 1
+
+    @property
     def doubt(self) -> float:
         """By what factor the gap to the optimum may exceed what the steps so far suggest."""
         if isinstance(self.block, DenseBlock) and self.is_exact:

@@ -69,9 +69,8 @@ def solve(method: Method, objective: Objective, stopping: Stopping) -> Solution:
     answer = deepcopy(method.point)
     batch, outputs, measured_at = np.arange(len(method.total)), answer.outputs, 0
     while True:
-        lifetime = method.metric.lifetime
-        stale = monitor.passes - measured_at >= max(lifetime, measured_at / 4)
-        if stale and (lifetime <= 1 or not monitor.is_racing):
+        stale = monitor.passes - measured_at >= max(method.metric.lifetime, measured_at / 4)
+        if stale and (method.metric.is_newton or not monitor.is_racing):
             method.use(objective.metric(method.point.theta, monitor.passes))
             measured_at = monitor.passes
         request = method.ask()

@@ -1,7 +1,7 @@
 """Losses of a margin z. Two-class losses take y = +-1, and the multinomial a class index.
 
-A loss of one output only states its `terms`. That one formula runs on NumPy arrays for metrics,
-and compiled on SIMD vectors for gradients.
+A loss of one output only states its `terms`. That one formula is compiled on SIMD vectors, for
+gradients and metrics alike.
 """
 
 from dataclasses import dataclass
@@ -49,11 +49,6 @@ class Loss:
         fade instead, so that a step foresees the bend that it is about to reach.
         """
         raise NotImplementedError
-
-    def values(self, y: Floats | Ints, margins: Floats) -> Floats:
-        """(rows,) and (rows, models, outputs) -> (rows, models)"""
-        value: Floats = self.terms(y[:, None], margins[:, :, 0], NO_SMOOTHING)[0]
-        return value
 
     def derive(
         self, margins: Floats, rows: Targets, lanes: LaneSettings, second: bool, sums: Floats
@@ -152,12 +147,6 @@ class Multinomial(Loss):
     slope_bound = 1.0
     curvature_bound = 0.5
     can_diverge = True
-
-    def values(self, y: Floats | Ints, margins: Floats) -> Floats:
-        lowered = margins - margins.max(axis=2, keepdims=True)
-        true = lowered[np.arange(len(y)), :, y.astype(np.intp)]
-        value: Floats = np.log(np.exp(lowered).sum(axis=2)) - true
-        return value
 
     def derive(
         self, margins: Floats, rows: Targets, lanes: LaneSettings, second: bool, sums: Floats

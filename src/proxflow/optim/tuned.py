@@ -47,6 +47,7 @@ class TunedFista:
         stalled = self._lipschitz > _LOST_IN_ROUNDING
         decrement = np.where(stalled, np.maximum(decrement, self._decrement), decrement)
         racing = self.metric.is_dense & (decrement < _FAST_PROGRESS * self._decrement)
+        racing |= self.metric.is_newton
         self._plain = self._rejected | racing | (self._trail.bends[0] <= 0)
         ahead, self._decrement = self._trail.ahead(self._plain, self.penalty.corners()), decrement
         ridge = None if self.metric.is_exact else self.penalty.ridge()

@@ -5,13 +5,14 @@ from proxflow.selection.fits import FitCache
 from proxflow.selection.outcome import Outcome
 from proxflow.selection.path import FittedPath, fit_path
 from proxflow.selection.problem import Problem
-from proxflow.selection.task import resolve_task
+from proxflow.selection.task import check_metric, resolve_task
 
 __all__ = [
     "FitCache",
     "FittedPath",
     "Outcome",
     "Problem",
+    "check_metric",
     "conclude",
     "fit_path",
     "resolve_task",

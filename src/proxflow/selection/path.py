@@ -6,13 +6,13 @@ import numpy as np
 
 from proxflow.arrays import Floats
 from proxflow.config import CvConfig, LambdaGrid
-from proxflow.errors import ConfigError
-from proxflow.metrics import higher_is_better, metric_names
+from proxflow.metrics import higher_is_better
 from proxflow.progress import progress
 from proxflow.selection.choice import has_turned, is_slowing, still_improving, summarize
 from proxflow.selection.fits import FitCache, Step
 from proxflow.selection.problem import Problem
 from proxflow.selection.start import Start
+from proxflow.selection.task import check_metric
 from proxflow.selection.validation import validate
 from proxflow.selection.walk import Walk
 
@@ -35,7 +35,7 @@ class FittedPath:
 
 
 def fit_path(problem: Problem, cv: CvConfig, cache: FitCache | None = None) -> FittedPath:
-    _check_metric(problem, cv)
+    check_metric(problem.task, cv)
     walk = Walk(problem, cache)
     lambdas = _lambdas(problem, walk.start.lambda_max)
     following = problem.model.lambdas == "auto" and len(lambdas) > 1
@@ -95,19 +95,3 @@ def _far_enough(problem: Problem, cv: CvConfig, start: Start, steps: list[Step])
         return True
     curve = summarize(validate(problem, steps, [cv.metric])[cv.metric])
     return not still_improving(curve, higher_is_better(cv.metric))
-
-
-def _check_metric(problem: Problem, cv: CvConfig) -> None:
-    names = metric_names(problem.task)
-    if cv.metric not in names:
-        raise ConfigError(
-            "cv.metric",
-            f"{cv.metric} does not apply to this {problem.task.loss} model. "
-            f"Use one of: {', '.join(names)}.",
-        )
-    asked = problem.model.lambdas
-    several = (
-        len(set(asked)) > 1 if isinstance(asked, tuple) else asked == "auto" or asked.count > 1
-    )
-    if problem.design.folds.fits == 1 and several and problem.model.penalty != "none":
-        raise ConfigError("cv.folds", "without folds nothing can choose lambda. Give it one value.")

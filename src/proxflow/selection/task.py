@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from proxflow.config import DataConfig, ModelConfig
+from proxflow.config import CvConfig, DataConfig, ModelConfig
 from proxflow.data.table import Labels
 from proxflow.errors import ConfigError
-from proxflow.metrics import Task
+from proxflow.metrics import Task, metric_names
 from proxflow.optim.losses import loss_named
 
 _MOST_LISTED = 12
@@ -18,10 +18,6 @@ def resolve_task(labels: Labels | None, data: DataConfig, model: ModelConfig) ->
         raise ConfigError("data.exposure", f"it needs model.loss: poisson, and the loss is {loss}.")
     if loss != "logistic" and model.threshold != ModelConfig().threshold and model.loss == "auto":
         raise ConfigError("model.threshold", f"it needs two classes, and the loss is {loss}.")
-    unpenalized = model.relax or (isinstance(model.lambdas, tuple) and 0 in model.lambdas)
-    if loss == "hinge" and unpenalized:
-        key = "model.relax" if model.relax else "model.lambdas"
-        raise ConfigError(key, "the hinge loss has no unique optimum without a penalty.")
     if kind == "regression":
         _check_regression(loss, labels, model)
         return Task(loss)
@@ -42,6 +38,16 @@ def resolve_task(labels: Labels | None, data: DataConfig, model: ModelConfig) ->
     if data.positive is not None:
         positive = class_index(labels, data.positive, "data.positive")
     return Task(loss, labels.names, positive, model.threshold)
+
+
+def check_metric(task: Task, cv: CvConfig) -> None:
+    names = metric_names(task)
+    if cv.metric not in names:
+        raise ConfigError(
+            "cv.metric",
+            f"{cv.metric} does not apply to this {task.loss} model. "
+            f"Use one of: {', '.join(names)}.",
+        )
 
 
 def class_index(labels: Labels, name: str, key: str) -> int:
