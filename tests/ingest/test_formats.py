@@ -32,6 +32,14 @@ def in_memory(x, y, block=2**20, **arrays):
     return ingest_frame(x, y, DataConfig(), MemorySink(), Inline(block), **arrays)
 
 
+@pytest.mark.parametrize("late", ['"2024-01-02"', "123456789012345678901", "1.5", "true"])
+def test_json_values_past_the_sample_stay_as_written(tmp_path, monkeypatch, late):
+    monkeypatch.setattr("proxflow.ingest.streams.SAMPLE_BYTES", 50)
+    text = '{"c":null,"y":0}\n' * 20 + f'{{"c":{late},"y":1}}\n'
+    table = read(write(tmp_path, text, "data.jsonl"), categorical="c")
+    assert stored(table)["c"][-1] == late.strip('"')
+
+
 @pytest.mark.parametrize("block", [20, 2**20])
 def test_json_with_absent_late_and_mixed_keys(tmp_path, monkeypatch, block):
     monkeypatch.setattr("proxflow.ingest.streams.SAMPLE_BYTES", 50)

@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from proxflow.arrays import Floats, Mask
+from proxflow.arrays import Floats
 from proxflow.data.table import Coded
-from proxflow.ingest.levels import as_mask, to_strings
+from proxflow.ingest.levels import as_mask, cast_all, to_strings
 
 DAY = 86_400
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
@@ -28,8 +28,7 @@ _UNAMBIGUOUS = (
     rf"(?:[a-z]+, )?(?P<day>\d\d?)[- ]{_NAMED_MONTH}[-, ]+(?P<year>\d{{4}}|\d\d)",
     rf"(?:[a-z]+, )?{_NAMED_MONTH} (?P<day>\d\d?),? (?P<year>\d{{4}})",
 )
-_DAY_FIRST = r"(?P<day>\d\d?)[-/](?P<month>\d\d?)[-/](?P<year>\d{4}|\d\d)"
-_MONTH_FIRST = r"(?P<month>\d\d?)[-/](?P<day>\d\d?)[-/](?P<year>\d{4}|\d\d)"
+_EITHER_WAY = r"(?P<day>\d\d?)[-/](?P<month>\d\d?)[-/](?P<year>\d{4}|\d\d)"
 _LOOKS_LIKE_DATE = r"^(\d+[-/.]\d+[-/.]\d|\d+[- ][A-Za-z]{3}|[A-Za-z]{3,9}[.,]? \w)"
 
 
@@ -53,14 +52,13 @@ def read_both_ways(names: pa.Array) -> tuple[Floats, Floats]:
         return seconds, seconds
     for zone in (None, "UTC"):
         with suppress(pa.ArrowInvalid):
-            seconds[left] = typed_seconds(names.filter(left).cast(pa.timestamp("us", zone)))
+            seconds[left] = typed_seconds(cast_all(names.filter(left), pa.timestamp("us", zone)))
             return seconds, seconds
     for pattern in _UNAMBIGUOUS:
-        seconds[left] = _read(names.filter(left), pattern)
+        seconds[left] = _read(names.filter(left), pattern)[0]
         left &= np.isnan(seconds)
     day_first, month_first = seconds.copy(), seconds.copy()
-    day_first[left] = _read(names.filter(left), _DAY_FIRST)
-    month_first[left] = _read(names.filter(left), _MONTH_FIRST)
+    day_first[left], month_first[left] = _read(names.filter(left), _EITHER_WAY)
     return day_first, month_first
 
 
@@ -85,19 +83,22 @@ def date_part(seconds: Floats, part: str) -> Coded:
 
 
 def _read(names: pa.Array, pattern: str) -> Floats:
-    """Arrow's own strptime would roll 30 February over into March."""
-    seconds = np.full(len(names), np.nan)
+    """(2, names): seconds as the pattern has it, and with day and month swapped.
+
+    Arrow's own strptime would roll 30 February over into March.
+    """
+    seconds = np.full((2, len(names)), np.nan)
     found = pc.extract_regex(pc.utf8_lower(names), f"(?i)^{pattern}{_CLOCK}$")
-    matched: Mask = as_mask(found.is_valid())
+    matched = as_mask(found.is_valid())
     if not matched.any():
         return seconds
     fields = found.filter(matched)
-    year, month, day = _number(fields, "year"), _month(fields), _number(fields, "day")
-    year = np.where(year < 100, 1969 + (year - 69) % 100, year)
+    year, month = _number(fields, "year"), np.stack([_month(fields), _number(fields, "day")])
+    year, day = np.where(year < 100, 1969 + (year - 69) % 100, year), month[::-1]
     months = ((year - 1970) * 12 + month - 1).astype(np.int64).astype("datetime64[M]")
     first, following = (m.astype("datetime64[D]").astype(np.int64) for m in (months, months + 1))
     valid = (month >= 1) & (month <= 12) & (day >= 1) & (day <= following - first)
-    seconds[matched] = np.where(valid, (first + day - 1) * DAY + _clock(fields), np.nan)
+    seconds[:, matched] = np.where(valid, (first + day - 1) * DAY + _clock(fields), np.nan)
     return seconds
 
 

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.json
 
@@ -39,8 +40,8 @@ class JsonReader:
 
     def blocks(self, size: int) -> Iterator["JsonBlock"]:
         keys = dict(zip(self.names, self.values, strict=True))
-        kinds = {key: _arrow_type(values) for key, values in self.values.items()}
-        schema = pa.schema({key: kind for key, kind in kinds.items() if kind is not None})
+        texts = (key for key, values in self.values.items() if _kinds(values) == {str})
+        schema = pa.schema(dict.fromkeys(texts, pa.string()))
         optional = self.expected.schema.optional if self.expected.schema else ()
         awaited = set(self.expected.required) - {*self.names, *optional}
         for text in text_blocks(self.source, self.expected.data.encoding, size):
@@ -57,11 +58,12 @@ class JsonBlock:
     keys: dict[str, str]
     """Column name -> key, where the first rows have it."""
     schema: pa.Schema
-    """The types of the first rows. Stating them stops Arrow from reading text as timestamps."""
+    """The keys that hold text in the first rows, lest Arrow read it as timestamps."""
 
     def cells(self, wanted: Wanted) -> Cells:
         keys = {name: self.keys.get(name, name) for name in wanted.names}
-        count, columns = self._by_arrow(set(keys.values())) or self._by_line()
+        unwanted = set(self.keys.values()) - set(keys.values())
+        count, columns = self._by_arrow(unwanted) or self._by_line()
         unseen: tuple[str, ...] = ()
         if wanted.known is not None:
             known = wanted.known | set(self.keys.values())
@@ -75,8 +77,8 @@ class JsonBlock:
         filled = [n for n, line in enumerate(self.text.data.splitlines()) if line.strip()]
         return f"{self.text.name}, line {self.text.first_line + filled[row]}"
 
-    def _by_arrow(self, keys: set[str]) -> tuple[int, dict[str, pa.ChunkedArray]] | None:
-        """None unless each line is one object whose values have the types of the first rows."""
+    def _by_arrow(self, unwanted: set[str]) -> tuple[int, dict[str, pa.ChunkedArray]] | None:
+        """None unless each line is one object whose values Arrow keeps as written."""
         with suppress(pa.ArrowException):
             table = pyarrow.json.read_json(
                 pa.BufferReader(self.text.data),
@@ -84,10 +86,11 @@ class JsonBlock:
                 pyarrow.json.ParseOptions(explicit_schema=self.schema),
             )
             table.validate(full=True)
-            stated = set(self.schema.names)
-            guessed = {field.name for field in table.schema if field.name not in stated}
-            if table.num_rows == self.text.lines and guessed <= set(self.keys.values()) - keys:
-                return table.num_rows, dict(zip(table.column_names, table.columns, strict=True))
+            _refuse_sparse(self.text, table.num_rows, table.num_columns)
+            columns = dict(zip(table.column_names, table.columns, strict=True))
+            exact = all(key in unwanted or _is_exact(column) for key, column in columns.items())
+            if exact and table.num_rows == self.text.lines:
+                return table.num_rows, columns
         return None
 
     def _by_line(self) -> tuple[int, dict[str, pa.Array]]:
@@ -102,13 +105,24 @@ def _values(text: TextBlock) -> dict[str, list[Any]]:
         _object(text, n, line) for n, line in enumerate(text.data.splitlines()) if line.strip()
     ]
     keys = dict.fromkeys(key for found in objects for key in found)
-    if len(keys) * len(objects) > 16 * max(len(text.data), MAX_COLUMNS):
+    _refuse_sparse(text, len(objects), len(keys))
+    return {key: [found.get(key) for found in objects] for key in keys}
+
+
+def _refuse_sparse(text: TextBlock, rows: int, keys: int) -> None:
+    if keys * rows > 16 * max(len(text.data), MAX_COLUMNS):
         raise text.error(
             0,
-            f"the next {len(objects):,} rows have {len(keys):,} different keys. "
+            f"the next {rows:,} rows have {keys:,} different keys. "
             "Save sparse data in the LIBSVM format.",
         )
-    return {key: [found.get(key) for found in objects] for key in keys}
+
+
+def _is_exact(column: pa.ChunkedArray) -> bool:
+    """Arrow rounds long integers that stand beside fractions or exceed 64 bits."""
+    if column.type == pa.float64():
+        return not (np.abs(column.to_numpy()) >= 2**53).any()
+    return column.type in (pa.null(), *_ARROW_TYPES.values())
 
 
 def _object(text: TextBlock, number: int, line: bytes) -> dict[str, Any]:
@@ -124,8 +138,12 @@ def _object(text: TextBlock, number: int, line: bytes) -> dict[str, Any]:
     return found
 
 
+def _kinds(values: list[Any]) -> set[type]:
+    return set(map(type, values)) - {type(None)}
+
+
 def _arrow_type(values: list[Any]) -> pa.DataType | None:
-    kinds = set(map(type, values)) - {type(None)} or {str}
+    kinds = _kinds(values) or {str}
     if kinds == {int, float}:
         kinds = {float}
     return _ARROW_TYPES.get(kinds.pop()) if len(kinds) == 1 else None

@@ -89,6 +89,12 @@ def spell_mixed(values: list[Any]) -> pa.StringArray:
     return pa.array(map(text, values), pa.string())
 
 
+def cast_all(names: pa.Array, kind: pa.DataType) -> pa.Array:
+    """Arrow words an error for every bad cell before it raises one, so a few cells go first."""
+    names[:16].cast(kind)
+    return names.cast(kind)
+
+
 def is_text(kind: pa.DataType) -> bool:
     return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind))
 

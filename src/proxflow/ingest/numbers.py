@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from proxflow.arrays import Array, Floats, Mask
 from proxflow.errors import ProxflowError
 from proxflow.ingest.cells import Cells, Expected, match_names
-from proxflow.ingest.levels import as_mask, is_one_of, matches, to_strings
+from proxflow.ingest.levels import as_mask, cast_all, is_one_of, matches, to_strings
 
 
 def _in_any_case(*words: str) -> tuple[str, ...]:
@@ -180,5 +180,5 @@ def _read_written(names: pa.Array, decimal: str) -> Floats:
 
 
 def _cast(names: pa.Array) -> Floats:
-    values: Floats = names.cast(pa.float64()).to_numpy(zero_copy_only=False)
+    values: Floats = cast_all(names, pa.float64()).to_numpy(zero_copy_only=False)
     return values
