@@ -18,6 +18,10 @@ from proxflow.optim.curvature import DenseBlock, Metric
 from proxflow.optim.losses import Squared
 
 _WIDEST = 2048
+_WORTH_SINGLE = 1e10
+"""Products from which the time that float32 saves outweighs the risk of a second pass."""
+_WELL_CONDITIONED = 1e-3
+"""Over this eigenvalue, float32's rounding moves an objective by about 1e-7 at most."""
 
 
 @dataclass(frozen=True)
@@ -26,22 +30,28 @@ class _PartGrams:
     response: Response
     parts: int
     most_rows: int
+    dtype: type
 
     def __call__(self, spans: Iterable[Span]) -> Floats:
         """(parts, size + 1, size): half of X'WX, and then y'WX."""
         size = self.selection.size
         out = np.zeros((self.parts, size + 1, size))
-        reader = BlockReader(self.selection, np.zeros(LANES, np.int64), np.float64, self.most_rows)
+        reader = BlockReader(self.selection, np.zeros(LANES, np.int64), self.dtype, self.most_rows)
         for span in spans:
             for part, stretch in span.by_part():
                 for block in reader.blocks([stretch]):
                     rows = self.response.targets(block.stored, block.run)
-                    weight = None if block.stored.weight is None else rows.weight[None]
+                    weight = (
+                        None
+                        if block.stored.weight is None
+                        else rows.weight[None].astype(self.dtype)
+                    )
                     add_half_grams(block, weight, np.zeros(1, int), out[part : part + 1, :size])
-                    out[part, size, : len(block.dense)] += block.dense @ (rows.weight * rows.y)
+                    weighted = (rows.weight * rows.y).astype(self.dtype)
+                    out[part, size, : len(block.dense)] += block.dense @ weighted
                     if block.sparse:
                         by_row, sums = reader.margins[: len(rows.y)], lane_array(size, 1, float)
-                        by_row[:, 0] = rows.weight * rows.y
+                        by_row[:, 0] = weighted
                         block.add_sparse_transposed(by_row, sums)
                         out[part, size] += sums[:, 0]
         return out
@@ -86,11 +96,32 @@ def gram_pays(training: Training) -> bool:
     )
 
 
-def measure_gram(training: Training) -> GramLoss:
+def measure_gram(training: Training, allow_single: bool) -> GramLoss:
     """Over all features, with one model for each fit."""
+    design = training.design
+    large = training.sweep.rows * design.features**2 >= _WORTH_SINGLE
+    if allow_single and large and design.dense == design.features:
+        rough = _measure(training, np.float32)
+        if _is_well_conditioned(rough):
+            return rough
+    return _measure(training, np.float64)
+
+
+def _is_well_conditioned(gram: GramLoss) -> bool:
+    """Whether the columns are far from collinear, with each other and with the target."""
+    assert isinstance(gram.exact.block, DenseBlock)
+    correlation = gram.exact.block.correlations[:, 0]
+    with np.errstate(all="ignore"):
+        target = gram.linear / np.sqrt(2 * gram.exact.diagonal.T * gram.constant[:, None])
+    corner = np.ones((len(target), 1, 1))
+    joint = np.block([[correlation, target[:, :, None]], [target[:, None], corner]])
+    return bool(np.isfinite(joint).all() and np.linalg.eigvalsh(joint).min() > _WELL_CONDITIONED)
+
+
+def _measure(training: Training, dtype: type) -> GramLoss:
     sweep, trains = training.sweep, training.design.folds.trains
     frame = make_frame(training, np.arange(training.design.features + 1))
-    work = _PartGrams(frame.selection, training.response, len(trains), sweep.most_rows)
+    work = _PartGrams(frame.selection, training.response, len(trains), sweep.most_rows, dtype)
     by_part = sweep.run("gram", work, sweep.rows * (50 + 0.03 * frame.selection.size**2))
     by_fit = np.tensordot(trains / training.total, by_part, (0, 0))
     fits = np.arange(len(by_fit))

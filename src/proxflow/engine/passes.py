@@ -14,8 +14,8 @@ from proxflow.kernels.hessians import add_cross_products
 from proxflow.kernels.lanes import lane_array
 from proxflow.optim.losses import LaneSettings, Loss
 
-_BUSY_ROWS = 1024
-"""Sparse features this frequent are summed across blocks in float64; the rest have few terms."""
+_BUSY_ROWS, _MOST_TERMS = 1024, 2048
+"""Dense and so many sparse features move to float64 after so many terms; the rest have few."""
 _STACK_CELLS = 1 << 17
 
 
@@ -33,20 +33,27 @@ class _Accumulator:
 
     def __init__(self, weights: Floats, dense: int) -> None:
         self._sums = lane_array(len(weights), weights.shape[1], weights.dtype)
-        self._dense = dense
-        self._busy = np.zeros_like(weights[: dense + _BUSY_ROWS], np.float64)
+        self._busy = self._sums[: dense + _BUSY_ROWS]
+        self._settled: Floats | None = None
+        self._terms = 0
 
     def add(self, block: Block, by_row: Floats) -> None:
-        self._busy[: self._dense] += np.dot(block.dense, by_row)
-        if block.sparse:
-            block.add_sparse_transposed(by_row, self._sums)
-            busy = self._sums[self._dense : len(self._busy)]
-            self._busy[self._dense :] += busy
-            busy[:] = 0
+        if self._terms >= _MOST_TERMS:
+            self._settle()
+        self._sums[: len(block.dense)] += np.dot(block.dense, by_row)
+        block.add_sparse_transposed(by_row, self._sums)
+        self._terms += len(by_row)
 
     def total(self) -> Floats:
-        self._sums[: len(self._busy)] = self._busy
+        if self._settled is not None:
+            self._busy += self._settled
         return self._sums
+
+    def _settle(self) -> None:
+        if self._settled is None:
+            self._settled = np.zeros(self._busy.shape)
+        self._settled += self._busy
+        self._busy[:], self._terms = 0, 0
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,14 @@ import numpy as np
 
 from proxflow.arrays import Floats
 from proxflow.engine.objective import DataLoss
+from proxflow.kernels.slabs import in_threads
 from proxflow.optim.curvature import FactoredBlock, Metric
 from proxflow.optim.losses import Squared
 
 _MOST_ROWS_PER_COLUMN = 4
 _MOST_BYTES = 1 << 30
 _LEAST_BEND = 1e-6
+_COLUMNS_IN_CACHE = 256
 
 
 def is_wide(objective: DataLoss) -> bool:
@@ -32,11 +34,15 @@ def factored_metric(objective: DataLoss, theta: Floats) -> Metric:
 
     fits, owner = np.unique(objective.fits, return_inverse=True)
     columns, diagonal = np.empty((len(fits), *stored.shape), dtype), np.empty_like(theta)
-    for at, fit in enumerate(fits):
-        mean, multiplier = (m[:, fit, None].astype(dtype) for m in (frame.mean, frame.multiplier))
-        np.subtract(stored, mean, out=columns[at])
-        columns[at] *= multiplier
-        diagonal[:, owner == at] = np.square(columns[at]) @ bend[owner == at].T
+
+    def measure(at: int) -> None:
+        mean, scale = (m[:, fits[at], None].astype(dtype) for m in (frame.mean, frame.multiplier))
+        for first in range(0, len(stored), _COLUMNS_IN_CACHE):
+            some = slice(first, first + _COLUMNS_IN_CACHE)
+            own = np.multiply(stored[some] - mean[some], scale[some], out=columns[at, some])
+            diagonal[some, owner == at] = np.square(own) @ bend[owner == at].T
+
+    in_threads(measure, range(len(fits)))
     typical = (frame.multiplier**2 * frame.variance)[:, objective.fits]
     least = np.where(typical > 0, _LEAST_BEND * typical, 1) * bend.sum(axis=1)
     block = FactoredBlock(len(theta), columns, owner, bend)

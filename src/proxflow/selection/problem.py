@@ -95,17 +95,24 @@ class Problem:
         """float32, unless the numbers would strain it or nothing would be gained."""
         if self.is_small or self.gram is not None or self.solver.method != "auto":
             return np.float64
+        return np.float32 if self._suits_single else np.float64
+
+    @cached_property
+    def gram(self) -> GramLoss | None:
+        if not gram_pays(self.training):
+            return None
+        usual = self.solver.method == self.solver.tolerance == "auto"
+        return measure_gram(self.training, usual and self._suits_single)
+
+    @cached_property
+    def _suits_single(self) -> bool:
         mean, variance = self.scaling.mean[:, -1], self.scaling.variance[:, -1]
         size = np.sqrt(np.append(variance[variance > 0], self.training.spread[-1]))
         uncentred = slice(self.design.dense if self.model.intercept else 0, None)
         offset_far = (mean**2 > 1e4 * variance)[uncentred] & (variance > 0)[uncentred]
         large_counts = isinstance(self.loss, Poisson) and self.training.spread[-1] > 30
         extreme = size.min() < 1 / _SINGLE_RANGE or size.max() > _SINGLE_RANGE
-        return np.float64 if extreme or large_counts or offset_far.any() else np.float32
-
-    @cached_property
-    def gram(self) -> GramLoss | None:
-        return measure_gram(self.training) if gram_pays(self.training) else None
+        return not (extreme or large_counts or offset_far.any())
 
     def frame(self, rows: Ints) -> Frame:
         if self._frame is None or not np.array_equal(self._frame.rows, rows):
