@@ -113,6 +113,11 @@ def test_a_wrong_flag_gets_two_lines(tmp_path, arguments, words):
     assert words in message
 
 
+def test_no_cores_are_refused(tmp_path):
+    config = write_config(tmp_path, toy_settings())
+    assert "at least 1" in finish(start(tmp_path, "run", config, "--cores=0"), status=1).stderr
+
+
 def test_flags_reach_snakemake_and_replace_single_keys(tmp_path):
     run(tmp_path, toy_settings(cv={"seed": 1}), name="trial")
     config = write_config(tmp_path, toy_settings())

@@ -64,7 +64,8 @@ class Host:
 
     @property
     def cores(self) -> int:
-        return int(self._workflow.resource_settings.cores or 1)
+        cores = self._workflow.resource_settings.cores
+        return 1 if cores is None else int(cores)
 
     @property
     def log_level(self) -> int:

@@ -37,6 +37,8 @@ class Session:
         self.host = host
         console.speak(host.log_level)
         with self._explained():
+            if host.cores < 1:  # Snakemake would wait for a free core for ever.
+                raise ProxflowError("--cores must be at least 1, or `all`.")
             if host.is_module:
                 self.study = study_of(module_settings)
             else:
