@@ -29,6 +29,7 @@ requirements: $(READY)
 
 $(READY): pyproject.toml requirements.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "proxflow needs Python 3.11 or later: make PYTHON=python3.11")'
+	@echo "Setting up .venv. This takes a minute or two, once."
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --no-deps --no-compile --requirement requirements.txt
 	$(BIN)/python -m pip install --quiet --no-deps --editable .
