@@ -74,6 +74,30 @@ def test_partitioned_parquet(tmp_path, block):
     assert (expected | {"city": columns["city"]}).items() <= stored(read(tmp_path, block)).items()
 
 
+@pytest.mark.parametrize("name", ["part.csv", "part.jsonl", "part.parquet", "bare.csv"])
+def test_folders_become_columns_in_every_table_format(tmp_path, name):
+    save = {
+        "part.csv": lambda frame, path: frame.to_csv(path, index=False),
+        "part.jsonl": lambda frame, path: frame.to_json(path, orient="records", lines=True),
+        "part.parquet": pd.DataFrame.to_parquet,
+        "bare.csv": lambda frame, path: frame.to_csv(path, index=False, header=False),
+    }[name]
+    for site, year in (("north", 2023), ("south", 2024)):
+        (folder := tmp_path / f"site={site}" / f"year={year}").mkdir(parents=True)
+        save(pd.DataFrame({"x": [1.5, 2], "y": [0, 1]}), folder / name)
+    settings = {"columns": ("x", "y")} if name == "bare.csv" else {}
+    table = read(tmp_path, **settings)
+    features = {
+        "x": [1.5, 2] * 2,
+        "year": [2023, 2023, 2024, 2024],
+        "site": ["north", "north", "south", "south"],
+    }
+    assert stored(table) == features | {"target": [0, 1] * 2}
+    assert to_predict(table.schema, tmp_path, **settings) == features
+    by_site = read(tmp_path, ignore=("x", "year"), **settings).schema
+    assert to_predict(by_site, tmp_path, **settings) == {"site": features["site"]}
+
+
 def test_a_huge_row_group_is_cut_to_the_budget(tmp_path):
     pq.write_table(pa.table(MATRIX), tmp_path / "data.parquet")
     table = read(tmp_path / "data.parquet", 100, target="target")

@@ -4,6 +4,7 @@ import re
 
 from proxflow.errors import ProxflowError
 from proxflow.ingest.cells import Expected, Reader
+from proxflow.ingest.partitions import PartitionReader
 from proxflow.ingest.sources import Source
 from proxflow.ingest.streams import read_head
 
@@ -31,6 +32,12 @@ _LIBSVM_LINE = re.compile(rb"\s*([-+.\deE,]+\s+)?(qid:\d+\s+)?(\d+:[-+.\w]+(\s+|
 
 
 def open_reader(source: Source, expected: Expected) -> Reader:
+    if source.partition and format_of(source, expected) in ("csv", "jsonl", "parquet"):
+        return PartitionReader(_open_file, source, expected)
+    return _open_file(source, expected)
+
+
+def _open_file(source: Source, expected: Expected) -> Reader:
     """Readers load on demand: LIBSVM needs numba, and nothing else here does."""
     match format_of(source, expected):
         case "csv":

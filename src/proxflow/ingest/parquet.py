@@ -24,20 +24,16 @@ class _File:
     source: Source
     stored: dict[str, str]
     """Column name -> its name in the file."""
-    constants: dict[str, str]
 
     def cells(self, table: pa.Table, names: tuple[str, ...], first_row: int) -> Cells:
-        count, own = table.num_rows, [name for name in names if name in self.stored]
-        stored = [self.stored[name] for name in own]
+        stored = [self.stored[name] for name in names]
         table = table if table.column_names == stored else table.select(stored)
-        table = table if stored == own else table.rename_columns(own)
-        for name in self.constants.keys() & names:
-            table = table.append_column(name, pa.repeat(self.constants[name], count))
-        return Cells(count, table, row_place(self.source.name, first_row))
+        table = table if stored == list(names) else table.rename_columns(names)
+        return Cells(table.num_rows, table, row_place(self.source.name, first_row))
 
     def columns(self, names: tuple[str, ...]) -> list[str] | None:
         """None for all of them, which is quicker on wide data."""
-        columns = [self.stored[name] for name in names if name in self.stored]
+        columns = [self.stored[name] for name in names]
         return None if len(columns) == len(self.stored) else columns
 
 
@@ -68,19 +64,13 @@ class ParquetReader:
     def __init__(self, source: Source, expected: Expected) -> None:
         with _open(source) as parquet:
             self.footer, schema = parquet.metadata, parquet.schema_arrow
-        stored, self.types = schema.names, schema.types
-        constants = {key: value for key, value in source.partition if key not in stored}
-        self.names = expected.rename([*stored, *constants], source.name)
+        self.names, self.types = expected.rename(schema.names, source.name), schema.types
         expected.check(self.names, source.name)
-        self.file = _File(
-            source,
-            dict(zip(self.names, stored, strict=False)),
-            dict(zip(self.names[len(stored) :], constants.values(), strict=True)),
-        )
+        self.file = _File(source, dict(zip(self.names, schema.names, strict=True)))
 
     def sample(self) -> Cells:
         numbers = {
-            name for name, kind in zip(self.names, self.types, strict=False) if is_number(kind)
+            name for name, kind in zip(self.names, self.types, strict=True) if is_number(kind)
         }
         names = tuple(name for name in self.names if name not in numbers or may_be_id(name))
         return self._head(names, _SAMPLE_ROWS)
@@ -117,16 +107,17 @@ class ParquetReader:
             if pa.types.is_primitive(kind) and not pa.types.is_null(kind)
         }
         varying = tuple(
-            n for n, kind in zip(self.names, self.types, strict=False) if kind not in widths
+            n for n, kind in zip(self.names, self.types, strict=True) if kind not in widths
         )
         head = self._head(varying, 100)
         fixed = sum(max(4, widths.get(kind, 0)) for kind in self.types)
         return float(1 + fixed + head.table.nbytes / max(1, head.count))
 
     def _head(self, names: tuple[str, ...], rows: int) -> Cells:
-        columns = [self.file.stored[name] for name in names if name in self.file.stored]
+        columns = [self.file.stored[name] for name in names]
         if not names:
-            return Cells(0, pa.table({}), row_place(self.file.source.name, 0))
+            count = min(rows, self.footer.num_rows)
+            return Cells(count, pa.table({}), row_place(self.file.source.name, 0))
         with _open(self.file.source) as parquet:
             batches, size = [], 0
             for batch in parquet.iter_batches(min(rows, 500), columns=columns, use_threads=False):
