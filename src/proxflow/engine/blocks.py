@@ -171,6 +171,10 @@ class Selection:
         return 1 + len(self.dense) + len(self.addresses)
 
 
+def block_rows(selection: Selection, lanes: int) -> int:
+    return int(np.clip(_BLOCK_CELLS // max(1 + len(selection.dense), lanes), *_BLOCK_ROWS))
+
+
 @dataclass(frozen=True)
 class _Narrowed:
     """Sparse rows of a chunk from `first` on, with no `values` where all are 1."""
@@ -190,8 +194,7 @@ class BlockReader:
 
     def __init__(self, selection: Selection, fit_of_lane: Ints, dtype: Any, most_rows: int) -> None:
         self.selection, self.fit_of_lane, self.dtype = selection, fit_of_lane, dtype
-        widest = max(1 + len(selection.dense), len(fit_of_lane))
-        self.rows = min(int(np.clip(_BLOCK_CELLS // widest, *_BLOCK_ROWS)), most_rows)
+        self.rows = min(block_rows(selection, len(fit_of_lane)), most_rows)
         self.margins = lane_array(self.rows, len(fit_of_lane), dtype)
         self._dense = np.empty((1 + len(selection.dense)) * self.rows, dtype)
         self._ones = np.ones(0, dtype)

@@ -51,9 +51,8 @@ def block_size(objective: DataLoss, spent: int, whole_only: bool) -> int:
     impatience = max(spent / _PATIENCE - 1, 1) ** 0.5
     if rows <= min(whole * impatience, most):
         return rows
-    return (
-        0 if whole_only else _if_useful(objective, min(2 * worthwhile // 3, most, _LARGEST_PARTIAL))
-    )
+    partial = min(worthwhile, (worthwhile + _ALWAYS_WHOLE) // 2, most, _LARGEST_PARTIAL)
+    return 0 if whole_only else _if_useful(objective, partial)
 
 
 def hessian_nanoseconds(objective: DataLoss, size: int) -> float:

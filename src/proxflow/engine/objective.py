@@ -1,7 +1,7 @@
 """The mean training loss of a batch of models, by passes over the stored rows."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -76,6 +76,13 @@ class DataLoss:
         gradient = self.frame.gradient(sums.by_feature, self.fit_of_lane, training.total)
         size = np.abs(loss) + np.sqrt(np.abs(loss - training.floor[fits]) * training.spread[fits])
         return Point(theta, loss, gradient, 4 * float(np.finfo(theta.dtype).eps) * size)
+
+    def gradient_on(self, other: Frame, theta: Floats) -> Floats:
+        """On the rows of another frame, where the coefficients are zero."""
+        work = partial(self.models(theta).gradient_on, other.selection)
+        nanoseconds = self.nanoseconds + replace(self, frame=other).nanoseconds
+        sums = self.training.sweep.run("check", work, nanoseconds)
+        return other.gradient(sums, self.fit_of_lane, self.training.total)
 
     def largest_margins(self, theta: Floats) -> Floats:
         """(models,) over training rows. A shift of all classes alike does not count."""

@@ -3,13 +3,13 @@
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import combinations_with_replacement
+from itertools import combinations_with_replacement, tee
 from typing import Self
 
 import numpy as np
 
 from proxflow.arrays import Floats, Ints
-from proxflow.engine.blocks import Block, BlockReader, Response, Selection, Span
+from proxflow.engine.blocks import Block, BlockReader, Response, Selection, Span, block_rows
 from proxflow.kernels.hessians import add_cross_products
 from proxflow.kernels.lanes import lane_array
 from proxflow.optim.losses import LaneSettings, Loss
@@ -31,9 +31,9 @@ class Sums:
 class _Accumulator:
     """X' R over blocks."""
 
-    def __init__(self, weights: Floats, dense: int) -> None:
-        self._sums = lane_array(len(weights), weights.shape[1], weights.dtype)
-        self._busy = self._sums[: dense + _BUSY_ROWS]
+    def __init__(self, rows: int, like: Floats, selection: Selection) -> None:
+        self._sums = lane_array(rows, like.shape[1], like.dtype)
+        self._busy = self._sums[: 1 + len(selection.dense) + _BUSY_ROWS]
         self._settled: Floats | None = None
         self._terms = 0
 
@@ -92,10 +92,24 @@ class Models:
     def gradient(self, spans: Iterable[Span]) -> Sums:
         """X' (weighted slopes), and the loss of each stratum."""
         losses = np.zeros(self.lanes.table.shape)
-        sums = _Accumulator(self.weights, 1 + len(self.selection.dense))
+        sums = _Accumulator(len(self.weights), self.weights, self.selection)
         for block, margins in self.margins(spans):
             sums.add(block, self.derive(block, margins, False, losses))
         return Sums(sums.total(), losses)
+
+    def gradient_on(self, other: Selection, spans: Iterable[Span]) -> Floats:
+        """The same X' (weighted slopes) for other features, on which the models have no weight."""
+        losses = np.zeros(self.lanes.table.shape)
+        rows = min(block_rows(part, len(self.fit_of_lane)) for part in (self.selection, other))
+        alike = replace(self, most_rows=min(rows, self.most_rows))
+        reader = replace(alike, selection=other).reader()
+        sums = _Accumulator(other.size, self.weights, other)
+        ours, theirs = tee(spans)
+        for (block, margins), beside in zip(
+            alike.margins(ours), reader.blocks(theirs), strict=True
+        ):
+            sums.add(beside, self.derive(block, margins, False, losses))
+        return sums.total()
 
     def rows_and_bends(self, spans: Iterable[Span]) -> list[tuple[Floats, Floats]]:
         """Copies of the dense blocks, and their weighted curvatures (lanes, rows)."""
@@ -160,13 +174,13 @@ class Curvatures:
             fits = fits[::outputs].repeat(outputs * (outputs + 1) // 2)
         halves = np.zeros((len(fits), self.size, self.size))
         total, losses = np.zeros(models.weights.shape[1]), np.zeros(models.lanes.table.shape)
-        like = models.weights[: len(models.weights) * (self.size < len(models.weights))]
-        first, second = (_Accumulator(like, 1 + len(models.selection.dense)) for _ in range(2))
+        rows = len(models.weights) * (self.size < len(models.weights))
+        first, second = (_Accumulator(rows, models.weights, models.selection) for _ in range(2))
         for block, margins in models.margins(spans):
             shares = self._shares(margins) if self.coupled else None
             bend = models.derive(block, margins, True, losses)
             total += np.ones(len(bend), bend.dtype) @ bend
-            if len(like):
+            if rows:
                 first.add(block, bend)
                 second.add(block.squared(), bend)
             if self.size:

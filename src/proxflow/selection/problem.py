@@ -119,6 +119,13 @@ class Problem:
             self._frame = make_frame(self.training, rows)
         return self._frame
 
+    def frame_holding(self, rows: Ints) -> Frame:
+        """One with more rows is cheaper to read if it is on the shelf already."""
+        last = self._frame
+        if last and last.selection.shelf and np.isin(rows, last.rows, kind="table").all():
+            return last
+        return self.frame(rows)
+
     def frame_to_solve(self, rows: Ints) -> Frame:
         if (frame := self.frame(rows)).selection.shelf is None:
             frame = frame.for_many_passes(int(_SHELF_SHARE * self.executor.budget.task_bytes))

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from proxflow.arrays import Floats, Ints
+from proxflow.engine.frame import make_frame
 from proxflow.optim.batch import inner
 from proxflow.selection.descent import Batch, Effort, Goal, descend
 from proxflow.selection.fits import Fit, support
@@ -24,8 +25,10 @@ _OUTSIDE_SHARE = 0.25
 
 @dataclass(frozen=True)
 class Check:
+    waiting: Ints
+    """The candidates outside the working set."""
     pressure: Floats
-    """(candidates,) the most that any model puts on each."""
+    """The most that any model puts on each."""
     outside: Floats
     """(models,) the relative decrement on the features outside the working set."""
 
@@ -48,7 +51,7 @@ def fit_goals(problem: Problem, goals: Sequence[Goal], effort: Effort) -> list[F
         if len(rows) < len(candidates):
             check = check_outside(problem, solved, candidates, rows, effort.dtype)
             solved = [_with_outside(*pair) for pair in zip(solved, check.outside, strict=True)]
-            rows = _grown(problem, rows, candidates, check.pressure)
+            rows = _grown(problem, rows, candidates, check)
         for at, goal in zip(pending, solved, strict=True):
             goals[at] = goal
         pending = [at for at in pending if _can_go_on(goals[at].state, effort) and left]
@@ -76,25 +79,27 @@ def candidate_rows(problem: Problem, goals: Sequence[Goal]) -> Ints:
 def check_outside(
     problem: Problem, goals: Sequence[Goal], candidates: Ints, rows: Ints, dtype: type
 ) -> Check:
-    frame, outputs = problem.frame(candidates), problem.outputs
-    inside = np.isin(candidates, rows, kind="table")
-    pressure, outside = np.zeros(len(candidates)), []
+    """`rows` hold the models' non-zeros."""
+    inside, outputs = problem.frame_holding(rows), problem.outputs
+    waiting = candidates[~np.isin(candidates, rows, kind="table")]
+    frame = make_frame(problem.training, np.append(0, waiting))
+    pressure, outside = np.zeros(len(frame.rows)), []
     for some in problem.batches(goals, len(candidates), np.dtype(dtype).itemsize, CHECK_ARRAYS):
-        batch = Batch(problem, frame, some, dtype)
-        theta, penalty = batch.theta(), batch.penalty()
-        point = problem.objective(frame, batch.fits, batch.smoothing).evaluate(theta)
-        gradient = penalty.box.block(point.gradient, theta) if penalty.box else point.gradient
+        batch = Batch(problem, inside, some, dtype)
+        loss = problem.data_loss(inside, batch.fits, batch.smoothing)
+        gradient = loss.gradient_on(frame, batch.theta())
+        penalty = Batch(problem, frame, some, dtype).penalty()
+        if penalty.box:
+            gradient = penalty.box.block(gradient, np.zeros_like(gradient))
         pressed = penalty.pressure(gradient)
+        pressed[0] = 0
         most = pressed.max(axis=1)
-        pressure = np.maximum(pressure, most)
-        late = np.flatnonzero((most > 1) & ~inside)
+        pressure, late = np.maximum(pressure, most), np.flatnonzero(most > 1)
         excess = gradient[late] * (1 - 1 / np.maximum(pressed[late], 1))
-        variance = (frame.multiplier[late] ** 2 * frame.variance[late])[
-            :, np.repeat(batch.fits, outputs)
-        ]
+        variance = (frame.multiplier[late] ** 2 * frame.variance[late])[:, loss.fit_of_lane]
         size = np.array([_curvature_times_objective(problem, goal.state) for goal in some])
         outside.append(inner(excess, excess / np.where(variance > 0, variance, 1), outputs) / size)
-    return Check(pressure, np.concatenate(outside))
+    return Check(waiting, pressure[1:], np.concatenate(outside))
 
 
 def _curvature_times_objective(problem: Problem, fit: Fit) -> float:
@@ -118,15 +123,14 @@ def _first_rows(problem: Problem, goals: Sequence[Goal], candidates: Ints, effor
         return candidates
     furthest = {id(goal.state): goal for goal in sorted(goals, key=lambda goal: -goal.penalty)}
     check = check_outside(problem, list(furthest.values()), candidates, rows, effort.dtype)
-    return _grown(problem, rows, candidates, check.pressure)
+    return _grown(problem, rows, candidates, check)
 
 
-def _grown(problem: Problem, rows: Ints, candidates: Ints, pressure: Floats) -> Ints:
-    """No model needs more features than there are rows of data, so no more join at once."""
-    waiting = np.where(np.isin(candidates, rows, kind="table"), 0, pressure)
-    most = max(_PER_ROW * problem.sweep.rows, _TOO_FEW_TO_SIFT)
-    least = max(_NEAR, np.partition(waiting, -most)[-most]) if most < len(waiting) else _NEAR
-    rows = np.union1d(rows, candidates[waiting >= least])
+def _grown(problem: Problem, rows: Ints, candidates: Ints, check: Check) -> Ints:
+    """No model needs more features than there are rows of data, which bounds how many join."""
+    most, pressure = max(_PER_ROW * problem.sweep.rows, _TOO_FEW_TO_SIFT), check.pressure
+    least = max(_NEAR, np.partition(pressure, -most)[-most]) if most < len(pressure) else _NEAR
+    rows = np.union1d(rows, check.waiting[pressure >= least])
     return candidates if len(rows) > _MOST_OF_THEM * len(candidates) else rows
 
 
