@@ -1,5 +1,4 @@
 import logging
-import math
 import operator
 import re
 import socket
@@ -7,7 +6,6 @@ import ssl
 import subprocess
 import sys
 import threading
-import traceback
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from urllib.request import ProxyHandler, build_opener
@@ -19,12 +17,12 @@ import pytest
 from dask_processes import eventually, free_port
 from threadpoolctl import threadpool_info
 
-from proxflow.cluster import launch, open_executor
+from proxflow.cluster import open_executor
 from proxflow.config.settings import ClusterConfig
 from proxflow.data.chunks import MemoryChunk
 from proxflow.errors import ProxflowError
 
-PIECES = [MemoryChunk(10_000, {}) for _ in range(20)]
+PIECES = [MemoryChunk(100, {}) for _ in range(20)]
 
 
 def listening(processes):
@@ -96,21 +94,18 @@ def test_the_scheduler_refuses_a_client_without_the_keys(tmp_path, processes):
         assert "WRONG_VERSION" not in str(refused.value)
 
 
-@pytest.mark.parametrize(("short", "again"), [(0, True), (math.inf, False)])
-def test_short_passes_skip_the_scheduler_on_the_same_threads(tmp_path, monkeypatch, short, again):
-    monkeypatch.setattr(launch, "SHORT_SECONDS", short)
-    threads = set()
+def test_results_merge_in_order_whichever_task_ends_last(tmp_path):
+    pieces, second_ended = [MemoryChunk(rows, {}) for rows in (100, 101)], threading.Event()
 
-    def count(run):
-        threads.add(threading.get_ident())
-        callers = [frame.filename for frame in traceback.extract_stack()]
-        return [(len(list(run)), any("/distributed/" in file for file in callers))]
+    def rows_of(run):
+        (piece,) = run
+        if piece.rows == 100:
+            assert second_ended.wait(30)
+        second_ended.set()
+        return [piece.rows]
 
     with open_executor(ClusterConfig(workers=2), tmp_path) as executor:
-        for on_dask in (True, again, again):
-            seen = executor.reduce("count", PIECES[:19], count, operator.add)
-            assert seen == [(9, on_dask), (10, on_dask)]
-    assert len(threads) <= 2
+        assert executor.reduce("rows", pieces, rows_of, operator.add) == [100, 101]
 
 
 def test_the_dashboard_and_the_report_name_the_stages(tmp_path, caplog):

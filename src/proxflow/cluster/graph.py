@@ -1,4 +1,4 @@
-"""A pass over the data as a Dask array reduction.
+"""A pass over the data, on workers in other processes, as a Dask array reduction.
 
 The graph is the one that `dask.array.reduction` arrives at once it is optimised: a task for each
 block and a tree of merges. Writing it down directly saves 10 ms a pass.
@@ -80,7 +80,7 @@ def submit_reduction(
     homes: Sequence[str] = (),
 ) -> Future[Any]:
     """`merge` joins up to `fan_in` neighbours at a time. Block i prefers the worker `homes[i]`."""
-    from dask.array import Array  # Slow to import, and small runs never get here.
+    from dask.array import Array  # Slow to import, and local threads never get here.
 
     prefix = unique(name)
     level: list[Key] = [(prefix, index) for index in range(len(blocks))]

@@ -5,7 +5,7 @@
 import logging
 import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import wait
 from contextlib import AbstractContextManager, ExitStack
 from functools import partial
 from pathlib import Path
@@ -16,7 +16,7 @@ import dask
 from distributed import Client, Security, SpecCluster, performance_report
 
 from proxflow.cluster import machines
-from proxflow.cluster.inprocess import SHORT_SECONDS, InProcessExecutor
+from proxflow.cluster.inprocess import InProcessExecutor
 from proxflow.cluster.local import local_cluster
 from proxflow.cluster.privacy import LOOPBACK, without_secrets
 from proxflow.cluster.remote import RemoteExecutor
@@ -119,15 +119,12 @@ class _Launch:
             raise ProxflowError(f"Set cluster.workers in place of cluster.options.{key}.")
         processes = bool(options.get("processes"))
         budget = local_budget(self.workers, self.memory, processes=processes)
-        threads = ThreadPoolExecutor(budget.slots, thread_name_prefix="proxflow")
-        options = options if processes else {**options, "executor": threads}
         cluster = self._start(partial(local_cluster, budget.slots, options, self.stack))
         client = self._connect(partial(Client, cluster))
         log.info("Dask dashboard: %s", cluster.dashboard_link)
         if processes:
             return RemoteExecutor(client, Roster(client, self.watch), budget, self.watch)
-        short = 0 if self.config.report else SHORT_SECONDS  # A report is to miss no task.
-        return InProcessExecutor(client, threads, budget, self.watch, short)
+        return InProcessExecutor(client, budget, self.watch)
 
     def _address(self) -> Executor:
         if not self.config.address:
