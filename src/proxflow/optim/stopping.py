@@ -14,7 +14,7 @@ from proxflow.arrays import Floats, Ints, Mask
 
 _UNSEEN_RATIO = 1.0
 """Times the doubt, over the squared steps, it stands in for k until the steps can show k."""
-_RACING = 0.1
+_RACING = 0.3
 _MEMORY = 200
 _EXACT = 1e-22
 _VANISHED = 1e-9
@@ -56,11 +56,11 @@ class Monitor:
 
     @property
     def is_racing(self) -> bool:
-        """Whether the last step took every running model most of the way."""
-        if self.passes < 2:
-            return False
-        earlier, last = (decrements[self.running] for decrements in self._decrements[-2:])
-        return bool((last < _RACING * earlier).all())
+        """Whether the last two steps took the typical running model most of the way."""
+        if self.passes < 3:
+            return self.passes > 0
+        earlier, last = (self._decrements[at][self.running] for at in (-3, -1))
+        return bool(np.mean(last < _RACING * earlier) > 0.5)
 
     def observe(
         self,

@@ -27,7 +27,8 @@ def path_tolerance(problem: Problem) -> float:
         return problem.solver.tolerance
     if isinstance(problem.loss, Hinge):
         return _HINGE_GAP
-    cheap = (problem.is_small or problem.gram) and problem.design.features < _NEWTON_FEATURES
+    narrow = problem.design.features * problem.outputs < _NEWTON_FEATURES
+    cheap = narrow and (problem.is_small or problem.gram)
     return _CHEAP_TOLERANCE if cheap and problem.solver.method == "auto" else _PATH_TOLERANCE
 
 
