@@ -63,7 +63,7 @@ def test_arrays_come_back_contiguous_and_read_only(tmp_path, stored):
 
 def test_zarr_itself_reads_the_store(chunk):
     group = zarr.open_group(chunk.path, mode="r", zarr_format=3)
-    home, start, dtype, shape = group.attrs["proxflow"]["content"]["spans"]["strided"]
+    home, start, dtype, shape = json.loads(group.attrs["proxflow"]["content"])["spans"]["strided"]
     found = np.frombuffer(group[home][start:], dtype, shape[0])
     np.testing.assert_array_equal(found, ARRAYS["strided"])
 
@@ -114,7 +114,7 @@ def test_damage_is_never_read_as_data(tmp_path, chunk, damage, reason, seen_befo
     ("old", "new", "reason"),
     [
         ("[3, 4]", "[4, 3]", "checksum"),
-        ('"format": 1', '"format": 9', "format 9"),
+        ('"format": 2', '"format": 9', "format 9"),
         ("{", "", "corrupt"),
     ],
 )

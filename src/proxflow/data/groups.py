@@ -25,7 +25,7 @@ from proxflow.arrays import Array
 from proxflow.data.chunks import Arrays
 from proxflow.errors import DamagedStoreError, ProxflowError
 
-FORMAT = 1
+FORMAT = 2
 METADATA = "zarr.json"
 _MAIN, _REST, _DATA = "main", "rest", "c.0"
 _WORTH_AN_ARRAY = 2**24
@@ -69,33 +69,37 @@ def write_group(path: Path, arrays: Arrays, note: Any = None) -> None:
 
     header = _lay_out(arrays, note)
     with _published(path) as draft:
-        group = zarr.create_group(draft, zarr_format=3, attributes={"proxflow": _sealed(header)})
+        with _written_to(draft) as store:
+            zarr.create_group(store, zarr_format=3, attributes={"proxflow": _sealed(header)})
         for home in header.lengths:
             content = _content(arrays, header, home)
-            group.create_array(
-                home,
-                shape=content.shape,
-                chunks=content.shape,
-                dtype=content.dtype,
-                compressors=Crc32cCodec(),
-                chunk_key_encoding={"name": "default", "separator": "."},
-                config={"write_empty_chunks": True},
-            )[:] = content
+            with _written_to(draft / home) as store:
+                zarr.create_array(
+                    store,
+                    zarr_format=3,
+                    shape=content.shape,
+                    chunks=content.shape,
+                    dtype=content.dtype,
+                    compressors=Crc32cCodec(),
+                    chunk_key_encoding={"name": "default", "separator": "."},
+                    config={"write_empty_chunks": True},
+                )[:] = content
 
 
 def read_header(path: Path) -> Header:
     file = path / METADATA
     try:
         sealed = json.loads(file.read_bytes())["attributes"]["proxflow"]
-        version, content, checksum = sealed["format"], sealed["content"], sealed["crc32c"]
+        version, text, checksum = sealed["format"], sealed["content"], sealed["crc32c"]
     except (FileNotFoundError, NotADirectoryError):
         raise DamagedStoreError(file, "is missing") from None
     except (ValueError, KeyError, TypeError):
         raise DamagedStoreError(file, "is corrupt") from None
     if version != FORMAT:
         raise DamagedStoreError(file, f"has format {version}, and this proxflow reads {FORMAT}")
-    if _checksum_json(content) != checksum:
+    if google_crc32c.value(str(text).encode()) != checksum:
         raise DamagedStoreError(file, "fails its checksum")
+    content = json.loads(text)
     spans = {
         name: _Span(home, start, dtype, tuple(shape))
         for name, (home, start, dtype, shape) in content["spans"].items()
@@ -140,14 +144,25 @@ def _content(arrays: Arrays, header: Header, home: str) -> Array:
 
 
 def _sealed(header: Header) -> dict[str, Any]:
-    """Zarr's checksums leave the attributes out, so they carry their own."""
+    """Zarr's checksums leave the attributes out, so they carry their own.
+
+    The content is one text, because Zarr is slow to copy and indent a tree.
+    """
     spans = {name: (s.home, s.start, s.dtype, s.shape) for name, s in header.spans.items()}
-    content = {"spans": spans, "lengths": dict(header.lengths), "note": header.note}
-    return {"format": FORMAT, "content": content, "crc32c": _checksum_json(content)}
+    text = json.dumps({"spans": spans, "lengths": header.lengths, "note": header.note})
+    return {"format": FORMAT, "content": text, "crc32c": google_crc32c.value(text.encode())}
 
 
-def _checksum_json(content: Any) -> int:
-    return int(google_crc32c.value(json.dumps(content).encode()))
+@contextmanager
+def _written_to(folder: Path) -> Iterator[Any]:
+    """A store for one Zarr node. Zarr's store on disk changes threads for each of many probes."""
+    from zarr.storage import MemoryStore
+
+    files: dict[str, Any] = {}
+    yield MemoryStore(files)
+    folder.mkdir(parents=True)
+    for name, buffer in files.items():
+        (folder / name).write_bytes(buffer.as_numpy_array().data)
 
 
 @contextmanager
