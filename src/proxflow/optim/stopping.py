@@ -4,6 +4,7 @@ The decrement d, the squared distance of -gradient from the penalty's subdiffere
 inverse metric, is twice the gap to the optimum if the metric is exact. In general the gap is
 k d for an unknown k. Every earlier point j shows that k >= (F_j - F_now) / d_j, so k is taken as
 a multiple of the largest such ratio. Neither side depends on the units of x or y.
+A long descent must also have stopped gaining, since momentum makes d dip by chance.
 """
 
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from proxflow.arrays import Floats, Ints, Mask
 _UNSEEN_RATIO = 1.0
 """Times the doubt, over the squared steps, it stands in for k until the steps can show k."""
 _RACING = 0.3
+_LONG_RUN = 10
 _MEMORY = 200
 _EXACT = 1e-22
 _VANISHED = 1e-9
@@ -84,6 +86,8 @@ class Monitor:
                 self._largest_ratio(batch, total + noise), _UNSEEN_RATIO * doubt / steps**2
             )
             estimate = doubt * np.maximum(ratio, 0.5) * relative
+            if steps >= _LONG_RUN:
+                estimate = np.maximum(estimate, 2 * self._recent_gain(batch, total + noise) / size)
             met |= (estimate if gap is None else np.maximum(estimate, gap / size)) <= tolerance
         hopeless = total < self.stopping.hopeless
         met &= ~hopeless
@@ -92,6 +96,11 @@ class Monitor:
         self.running[stopped], self.converged[stopped] = False, met[stops]
         self.total[stopped], self.optimality[stopped] = total[stops], np.sqrt(relative[stops])
         return stops
+
+    def _recent_gain(self, batch: Ints, total: Floats) -> Floats:
+        """Over the last quarter of the steps. At a steady rate, less than that is left to gain."""
+        gain: Floats = self.history[-1 - self.passes // 4][batch] - total
+        return np.nan_to_num(gain)
 
     def _largest_ratio(self, batch: Ints, total: Floats) -> Floats:
         recent = slice(self.passes // 3, None, 1 + self.passes // _MEMORY)
