@@ -75,16 +75,16 @@ def text_blocks(
         rest = (rest + stream.read(skip))[skip:]
         while True:
             # Doubling keeps the time linear while one record outgrows the block.
-            more = stream.read(max(size, len(rest)))
-            data = rest + more
-            end = cut(data) if more else len(data)
+            more = stream.read_buffer(max(size, len(rest)))
+            data = b"".join([rest, more])
+            end = cut(data) if more.size else len(data)
             if end:
                 block = data[:end]
                 lines = int(np.count_nonzero(np.frombuffer(block, np.uint8) == newline[0]))
                 lines += not block.endswith(newline)
                 yield TextBlock(source.name, block, first_line, lines)
                 first_line += lines
-            if not more:
+            if not more.size:
                 return
             rest = data[end:]
             if len(rest) > MAX_ROW_BYTES:
@@ -95,7 +95,7 @@ def text_blocks(
 
 
 @contextmanager
-def _open_text(source: Source, encoding: str) -> Iterator[IO[bytes]]:
+def _open_text(source: Source, encoding: str) -> Iterator[pa.NativeFile]:
     try:
         "".encode(encoding)
     except LookupError:
