@@ -56,7 +56,7 @@ CASES = {
     "grouped-folds": Case({"data.group": "user"}, (*MIXED, "user")),
     "time-folds": Case({"data.time": "when"}, (*MIXED, "when"), fronts=_FILE),
     "dates": Case(columns=(*NUMBERS, "when"), suffix="csv", fronts=_FILE),
-    "relax": Case({"model.relax": True}),
+    "relax": Case({"model.relax": True}, (*NUMBERS, "region")),
     "regression": Case(target="spent"),
     "classes": Case(target="grade"),
     "metrics": Case({"cv.metric": "pr_auc", "data.holdout": 0.2}, fronts=("run", "report")),
