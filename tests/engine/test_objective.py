@@ -63,3 +63,48 @@ def test_gram_matrices_give_the_same_with_no_further_pass(intercept):
     gram, passes = posed.problem.gram, posed.problem.sweep.passes
     posed.assert_matches(gram.take(FITS), posed.problem.all_rows, np.float64)
     assert posed.problem.sweep.passes == passes
+
+
+@pytest.mark.parametrize("room", [0, 3000, 10**8])
+def test_shelved_rows_give_the_same_in_every_pass(room):
+    posed = Posed("logistic")
+    rows = posed.problem.all_rows[::2]
+    objective = posed.problem.data_loss(posed.problem.frame(rows).for_many_passes(room), FITS)
+    for dtype in (np.float32, np.float32, np.float64):
+        posed.assert_matches(objective, rows, dtype)
+
+
+@pytest.mark.parametrize("loss", ["logistic", "multinomial"])
+def test_the_gradient_outside_a_working_set(loss):
+    problem = Posed(loss).problem
+    everything, inside, outside = problem.all_rows, problem.all_rows[::2], np.r_[0, 1:30:2]
+    theta = np.zeros((len(everything), len(FITS) * problem.outputs))
+    theta[inside] = 0.1 * np.random.default_rng(1).normal(size=theta[inside].shape)
+    expected = problem.data_loss(problem.frame(everything), FITS).evaluate(theta).gradient
+    few = problem.data_loss(problem.frame(inside), FITS)
+    assert few.gradient_on(problem.frame(outside), theta[inside]) == pytest.approx(
+        expected[outside]
+    )
+
+
+@pytest.mark.parametrize(
+    ("twin_noise", "noise", "passes"), [(1, 1, 1), (1e-5, 1, 2), (1, 1e-5, 2)], ids=str
+)
+def test_gram_matrices_are_single_only_where_that_is_accurate(
+    twin_noise, noise, passes, monkeypatch
+):
+    monkeypatch.setattr("proxflow.engine.gram._WORTH_SINGLE", 0)
+    x = np.random.default_rng(0).normal(size=(4, 3000))
+    y = x[0] + x[1] + noise * x[3]
+    columns = {"a": x[0], "b": x[1], "twin": x[0] + twin_noise * x[2]}
+    problem = make_problem(
+        prepare(make_table(y, numeric=columns, offset=np.zeros(3000))), penalty="none"
+    )
+    _ = problem.training.spread
+    before, gram = problem.sweep.passes, problem.gram
+    assert problem.sweep.passes - before == passes
+    least = (
+        gram.constant[-1] - gram.linear[-1] @ np.linalg.solve(gram.hessian[-1], gram.linear[-1]) / 2
+    )
+    squares = np.linalg.lstsq(np.column_stack([np.ones(3000), *columns.values()]), y)[1]
+    assert least == pytest.approx(squares[0] / 6000, rel=1e-4 if passes == 2 else 1e-6)

@@ -3,6 +3,9 @@
 import numpy as np
 import pytest
 from fitting import cross_validate, make_problem, optimum, sample
+from made_tables import make_table, prepare
+from paths import numeric
+from sklearn.datasets import load_digits
 
 from proxflow.engine import metric
 from proxflow.selection import Problem, problem, working_set
@@ -93,3 +96,13 @@ def test_textbook_methods(loss, step, method, penalty):
     assert_optimal(
         sample(loss, "dense"), loss=loss, penalty=penalty, lambdas=[0.1, 0.03], solver=solver
     )
+
+
+def test_newton_steps_recover_from_a_confident_mistake():
+    """A row far on the wrong side has a slope and no curvature, so only the ridge holds a step."""
+    x, y = load_digits(return_X_y=True)
+    x, y = x[y < 7], y[y < 7]
+    table = make_table(y, **numeric(x.T[x.std(axis=0) > 0]), offset=np.zeros(len(y)))
+    model = {"loss": "multinomial", "penalty": "ridge", "lambdas": [1e-2, 1e-4, 1e-5]}
+    _, outcome = cross_validate(make_problem(prepare(table), {"max_passes": 200}, **model))
+    assert outcome.scores.converged.all()

@@ -50,17 +50,17 @@ def passes(name, penalty, count=16):
 @pytest.mark.parametrize(
     ("name", "penalty", "ceiling"),
     [
-        ("clicks", "lasso", 42),
-        ("clicks", "ridge", 81),
-        ("clicks", "group_lasso", 147),
-        ("text", "lasso", 87),
-        ("text", "ridge", 184),
-        ("tall", "lasso", 30),
-        ("tall", "ridge", 33),
-        ("tall", "group_lasso", 30),
-        ("tall-counts", "lasso", 32),
-        ("tall-classes", "lasso", 178),
-        ("wide", "lasso", 66),
+        ("clicks", "lasso", 36),
+        ("clicks", "ridge", 55),
+        ("clicks", "group_lasso", 94),
+        ("text", "lasso", 72),
+        ("text", "ridge", 71),
+        ("tall", "lasso", 25),
+        ("tall", "ridge", 27),
+        ("tall", "group_lasso", 25),
+        ("tall-counts", "lasso", 22),
+        ("tall-classes", "lasso", 120),
+        ("wide", "lasso", 33),
     ],
 )
 def test_a_path_stays_under_its_ceiling(name, penalty, ceiling):

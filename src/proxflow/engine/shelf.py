@@ -35,7 +35,8 @@ class Shelf:
         with self._lock:
             item: T | None = self._items.get(key)
             self._threads.add(threading.get_ident())
-            if item or self._bytes + most_bytes > self._bytes_per_thread * len(self._threads):
+            room = self._bytes_per_thread * len(self._threads) - self._bytes
+            if item is not None or most_bytes > room:
                 return item
             self._bytes += most_bytes
         item = make()

@@ -11,7 +11,7 @@ from proxflow.kernels.factored import Factored, minimize_factored
 from proxflow.kernels.slabs import in_threads
 from proxflow.kernels.steps import gradient_step, secant_products
 from proxflow.optim.batch import Point, inner, model_major, sum_by_model, take_models
-from proxflow.optim.penalties import Penalty, Ridge
+from proxflow.optim.penalties import NormTerms, Penalty, Ridge
 
 _WORTH_THREADS = 1 << 20
 
@@ -33,12 +33,30 @@ def _ridge_of(penalty: Penalty, point: Point) -> Ridge:
     )
 
 
-def _edges(penalty: Penalty, size: int, outputs: int, like: Floats) -> tuple[Floats, Floats]:
-    if penalty.box is None:
-        return np.full_like(like, -np.inf), np.full_like(like, np.inf)
-    return model_major(penalty.box.low[:size], outputs), model_major(
-        penalty.box.high[:size], outputs
-    )
+@dataclass(frozen=True)
+class Subproblem:
+    """A block's part of a proximal step, in `model_major` order."""
+
+    start: Floats
+    gradient: Floats
+    diagonal: Floats
+    terms: NormTerms
+    low: Floats
+    high: Floats
+
+
+def _pose(point: Point, diagonal: Floats, penalty: Penalty, extra: Ridge) -> Subproblem:
+    """Over as many rows as `diagonal` has. `extra` pulls towards `point`."""
+    size = len(diagonal)
+
+    def head(matrix: Floats) -> Floats:
+        return model_major(matrix[:size], point.outputs)
+
+    start, pull = head(point.theta), head(np.outer(extra.factors[:size], extra.l2))
+    terms, high = penalty.norm_terms(np.arange(size)), np.full_like(start, np.inf)
+    low, high = (head(penalty.box.low), head(penalty.box.high)) if penalty.box else (-high, high)
+    terms = replace(terms, ridge=terms.ridge + pull)
+    return Subproblem(start, head(point.gradient) - pull * start, head(diagonal), terms, low, high)
 
 
 @dataclass(frozen=True)
@@ -56,28 +74,21 @@ class DenseBlock:
     def take(self, models: Ints) -> Self:
         return replace(self, owner=self.owner[models])
 
-    def step(self, point: Point, curvature: Floats, pace: Pace, penalty: Penalty) -> Floats:
-        """The block's rows of the proximal step from `point`."""
-
-        def block(matrix: Floats) -> Floats:
-            return model_major(matrix[: self.size], point.outputs)
-
-        x, gradient, scale = block(point.theta), block(point.gradient), np.sqrt(block(curvature))
-        low, high = _edges(penalty, self.size, point.outputs, x)
-        terms = penalty.norm_terms(np.arange(self.size))
+    def minimize(self, posed: Subproblem, pace: Pace) -> Floats:
+        x, scale, terms = posed.start.copy(), np.sqrt(posed.diagonal), posed.terms
         stacked = self.correlations.reshape(len(self.correlations), x.shape[1], -1)
 
         def solve(models: Ints) -> None:
             minimize_quadratics(
-                models, stacked, self.owner, scale, terms.members, terms.starts,
-                terms.weight, terms.ridge, low, high, gradient, self.accuracy, pace.negligible, x,
+                models, stacked, self.owner, scale, terms.members, terms.starts, terms.weight,
+                terms.ridge, posed.low, posed.high, posed.gradient, self.accuracy, pace.negligible, x,
             )  # fmt: skip
 
         if x.size * self.size > _WORTH_THREADS:
             in_threads(solve, np.arange(len(x))[::-1, None])
         else:
             solve(np.arange(len(x)))
-        return x.reshape(-1, self.size).T
+        return x
 
     def squared_length(self, change: Floats, diagonal: Floats, outputs: int) -> Floats:
         scaled = model_major(change * np.sqrt(diagonal), outputs)
@@ -106,29 +117,21 @@ class FactoredBlock:
     def take(self, models: Ints) -> Self:
         return replace(self, owner=self.owner[models], bend=self.bend[models])
 
-    def step(self, point: Point, curvature: Floats, pace: Pace, penalty: Penalty) -> Floats:
-        start, gradient, diagonal = (
-            model_major(m, 1) for m in (point.theta, point.gradient, curvature)
-        )
-        low, high = _edges(penalty, self.size, 1, start)
-        terms, x = penalty.norm_terms(np.arange(self.size)), np.empty_like(start)
+    def minimize(self, posed: Subproblem, pace: Pace) -> Floats:
+        x, terms, low, high = np.empty_like(posed.start), posed.terms, posed.low, posed.high
         bend = self.bend * pace.lipschitz.astype(self.bend.dtype)[:, None]
+        by_model = bend, posed.diagonal, posed.start, posed.gradient, terms.weight, terms.ridge
 
         def solve(matrix: int) -> None:
             """In order of lambda, so that each model can set out from the one before."""
             models = np.flatnonzero(self.owner == matrix)
             for at, m in enumerate(models):
-                own = (
-                    a[m]
-                    for a in (bend, diagonal, start, gradient, terms.weight, terms.ridge, low, high)
-                )
-                hint = np.clip(x[models[at - 1]] if at else start[m], low[m], high[m])
-                minimize_factored(
-                    Factored(self.columns[matrix], *own), hint, pace.negligible[m], x[m]
-                )
+                own = Factored(self.columns[matrix], *(a[m] for a in (*by_model, low, high)))
+                hint = np.clip(x[models[at - 1]] if at else posed.start[m], low[m], high[m])
+                minimize_factored(own, hint, pace.negligible[m], x[m])
 
         in_threads(solve, np.unique(self.owner))
-        return x.T
+        return x
 
     def squared_length(self, change: Floats, diagonal: Floats, outputs: int) -> Floats:
         lengths = np.empty(len(self.owner))
@@ -173,17 +176,26 @@ class Metric:
     def step(self, point: Point, pace: Pace, penalty: Penalty) -> Floats:
         """argmin_x gradient.(x - theta) + lipschitz |x - theta|^2 / 2 + penalty(x)"""
         by_lane = np.repeat(pace.lipschitz, point.outputs).astype(point.theta.dtype)
-        ridge, size = _ridge_of(penalty, point), self.block.size if self.block else 0
-        # Outside the block the estimate scales the ridge too, of which the prox supplies one part.
-        factors, extra = ridge.factors.copy(), ridge.l2 * np.maximum(by_lane - 1, 0)
-        factors[:size] = 0
+        ridge = _ridge_of(penalty, point)
+        # The estimate scales the ridge too, of which the prox supplies one part. Otherwise it
+        # could not shorten a step in a direction where the loss looks flat.
+        extra = Ridge(ridge.factors, ridge.l2 * np.maximum(by_lane - 1, 0))
         curvature, target = np.empty_like(point.theta), np.empty_like(point.theta)
         gradient_step(
-            point.theta, point.gradient, self.diagonal, factors, curvature, target, by_lane, extra
+            point.theta,
+            point.gradient,
+            self.diagonal,
+            extra.factors,
+            curvature,
+            target,
+            by_lane,
+            extra.l2,
         )
         stepped = penalty.prox(target, curvature)
         if self.block:
-            stepped[:size] = self.block.step(point, curvature, pace, penalty)
+            size = self.block.size
+            subproblem = _pose(point, self.diagonal[:size] * by_lane, penalty, extra)
+            stepped[:size] = self.block.minimize(subproblem, pace).reshape(-1, size).T
         return stepped
 
     def observed_lipschitz(self, old: Point, new: Point, penalty: Penalty) -> Floats:
@@ -199,8 +211,9 @@ class Metric:
         with np.errstate(all="ignore"):
             if self.block:
                 s = new.theta[:size] - old.theta[:size]
-                block_sy = inner(s, new.gradient[:size] - old.gradient[:size], outputs)
-                length = self.block.squared_length(s, self.diagonal[:size], outputs)
+                held = inner(s, np.outer(ridge.factors[:size], ridge.l2) * s, outputs)
+                block_sy = held + inner(s, new.gradient[:size] - old.gradient[:size], outputs)
+                length = held + self.block.squared_length(s, self.diagonal[:size], outputs)
                 # The block has no inverse to hand; Cauchy-Schwarz gives this from below.
                 sy, yy = sy + block_sy, yy + np.where(length > 0, block_sy**2 / length, 0)
             ratio = yy / sy
