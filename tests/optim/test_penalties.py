@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 
 from proxflow.optim.batch import Point
-from proxflow.optim.curvature import DenseBlock, Metric, Pace
+from proxflow.optim.curvature import Metric
 from proxflow.optim.penalties import Box, ElasticNet, GroupLasso, Groups
+from proxflow.optim.subproblems import DenseBlock, Pace
 
 GROUP = np.array([0, 2, 1, 2, 3, 1, 2, 4, 4])
 FACTORS = np.array([0, 1, 0.5, 2, 1])

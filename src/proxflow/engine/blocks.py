@@ -217,7 +217,7 @@ class BlockReader:
     def _slot_of(self) -> Ints:
         """By address. It is read at random, so it pays to keep it small."""
         selection = self.selection
-        slot_of = np.zeros(
+        slot_of: Ints = np.zeros(
             selection.address_space, np.uint16 if selection.size < 1 << 16 else np.uint32
         )
         slot_of[selection.addresses] = np.arange(1 + len(selection.dense), selection.size)

@@ -7,15 +7,16 @@ from typing import Self
 import numpy as np
 
 from proxflow.arrays import Floats, Ints
-from proxflow.engine.blocks import BlockReader, Response, Selection, Span
+from proxflow.engine.blocks import Block, BlockReader, Response, Selection, Span
 from proxflow.engine.frame import make_frame
 from proxflow.engine.metric import as_correlation
 from proxflow.engine.passes import add_half_grams
 from proxflow.engine.training import Training
 from proxflow.kernels.lanes import LANES, lane_array
 from proxflow.optim.batch import Point
-from proxflow.optim.curvature import DenseBlock, Metric
+from proxflow.optim.curvature import Metric
 from proxflow.optim.losses import Squared
+from proxflow.optim.subproblems import DenseBlock
 
 _WIDEST = 2048
 _WORTH_SINGLE = 1e10
@@ -40,21 +41,21 @@ class _PartGrams:
         for span in spans:
             for part, stretch in span.by_part():
                 for block in reader.blocks([stretch]):
-                    rows = self.response.targets(block.stored, block.run)
-                    weight = (
-                        None
-                        if block.stored.weight is None
-                        else rows.weight[None].astype(self.dtype)
-                    )
-                    add_half_grams(block, weight, np.zeros(1, int), out[part : part + 1, :size])
-                    weighted = (rows.weight * rows.y).astype(self.dtype)
-                    out[part, size, : len(block.dense)] += block.dense @ weighted
-                    if block.sparse:
-                        by_row, sums = reader.margins[: len(rows.y)], lane_array(size, 1, float)
-                        by_row[:, 0] = weighted
-                        block.add_sparse_transposed(by_row, sums)
-                        out[part, size] += sums[:, 0]
+                    self._add(block, reader.margins, out[part])
         return out
+
+    def _add(self, block: Block, scratch: Floats, out: Floats) -> None:
+        rows = self.response.targets(block.stored, block.run)
+        weight: Floats = rows.weight.astype(self.dtype)
+        weighted: Floats = (rows.weight * rows.y).astype(self.dtype)
+        by_row = None if block.stored.weight is None else weight[None]
+        add_half_grams(block, by_row, np.zeros(1, int), out[None, :-1])
+        out[-1, : len(block.dense)] += block.dense @ weighted
+        if block.sparse:
+            lanes, sums = scratch[: len(weighted)], lane_array(out.shape[1], 1, float)
+            lanes[:, 0] = weighted
+            block.add_sparse_transposed(lanes, sums)
+            out[-1] += sums[:, 0]
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,8 @@ from proxflow.engine.passes import Curvatures, CurvatureSums
 from proxflow.engine.wide import factored_metric, is_wide
 from proxflow.kernels.hessians import centre_diagonal
 from proxflow.optim.batch import lanes_of, take_models
-from proxflow.optim.curvature import DenseBlock, Metric
+from proxflow.optim.curvature import Metric
+from proxflow.optim.subproblems import DenseBlock
 
 # Curvature may not fall below these shares of the average, lest a step be wild.
 _FLOOR_EXACT, _FLOOR_SHARED, _FLOOR_DIAGONAL, _FLOOR_SAMPLED = 1e-12, 1e-3, 0.05, 0.2

@@ -92,8 +92,10 @@ class Trail:
         outputs = newest.theta.shape[1] // len(restart)
         by_lane = np.repeat(shares, outputs, axis=1).astype(newest.theta.dtype)
         out = np.empty_like(newest.theta)
-        points = (array for move in self.moves for array in (move.theta, move.stepped))
-        mix_steps(out, *points, corners, by_lane)  # type: ignore[call-arg]
+        mix_steps(
+            out, newest.theta, newest.stepped, last.theta, last.stepped,
+            oldest.theta, oldest.stepped, corners, by_lane,
+        )  # fmt: skip
         return out
 
     def _lengths(self) -> Floats:

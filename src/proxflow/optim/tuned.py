@@ -8,11 +8,12 @@ import numpy as np
 
 from proxflow.arrays import Floats, Ints
 from proxflow.optim.batch import Point
-from proxflow.optim.curvature import Metric, Pace
+from proxflow.optim.curvature import Metric
 from proxflow.optim.driver import Request
 from proxflow.optim.momentum import Move, Trail
 from proxflow.optim.penalties import Penalty
 from proxflow.optim.stopping import Stopping
+from proxflow.optim.subproblems import Pace
 
 _RELAXATION = 0.8
 """The least share of its Lipschitz estimate that a model keeps from one step to the next."""

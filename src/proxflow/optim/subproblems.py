@@ -1,0 +1,135 @@
+"""The dense part of a metric, in which a proximal step is a small penalized quadratic."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from proxflow.arrays import Floats, Ints
+from proxflow.kernels.descent import minimize_quadratics
+from proxflow.kernels.factored import Factored, minimize_factored
+from proxflow.kernels.slabs import in_threads
+from proxflow.optim.batch import Point, model_major
+from proxflow.optim.penalties import NormTerms, Penalty, Ridge
+
+_WORTH_THREADS = 1 << 20
+
+
+@dataclass(frozen=True)
+class Pace:
+    """(models,) each."""
+
+    lipschitz: Floats
+    negligible: Floats
+    """A fall in the objective that is not worth more work on a step."""
+
+
+@dataclass(frozen=True)
+class Subproblem:
+    """A block's part of a proximal step, in `model_major` order."""
+
+    start: Floats
+    gradient: Floats
+    diagonal: Floats
+    terms: NormTerms
+    low: Floats
+    high: Floats
+
+
+def pose(point: Point, diagonal: Floats, penalty: Penalty, extra: Ridge) -> Subproblem:
+    """Over as many rows as `diagonal` has. `extra` pulls towards `point`."""
+    size = len(diagonal)
+
+    def head(matrix: Floats) -> Floats:
+        return model_major(matrix[:size], point.outputs)
+
+    start, pull = head(point.theta), head(np.outer(extra.factors[:size], extra.l2))
+    terms, high = penalty.norm_terms(np.arange(size)), np.full_like(start, np.inf)
+    low, high = (head(penalty.box.low), head(penalty.box.high)) if penalty.box else (-high, high)
+    terms = replace(terms, ridge=terms.ridge + pull)
+    return Subproblem(start, head(point.gradient) - pull * start, head(diagonal), terms, low, high)
+
+
+@dataclass(frozen=True)
+class DenseBlock:
+    """Correlations among the first `size` rows; each model scales them by its own diagonal."""
+
+    size: int
+    correlations: Floats
+    """(matrices, blocks, width, width): a block for each output, or one over all of them."""
+    owner: Ints
+    """(models,) which matrix each model uses."""
+    accuracy: float
+    """How closely a step is worth solving."""
+
+    def take(self, models: Ints) -> Self:
+        return replace(self, owner=self.owner[models])
+
+    def minimize(self, posed: Subproblem, pace: Pace) -> Floats:
+        x, scale, terms = posed.start.copy(), np.sqrt(posed.diagonal), posed.terms
+        stacked = self.correlations.reshape(len(self.correlations), x.shape[1], -1)
+
+        def solve(models: Ints) -> None:
+            minimize_quadratics(
+                models, stacked, self.owner, scale, terms.members, terms.starts, terms.weight,
+                terms.ridge, posed.low, posed.high, posed.gradient, self.accuracy,
+                pace.negligible, x,
+            )  # fmt: skip
+
+        if x.size * self.size > _WORTH_THREADS:
+            in_threads(solve, np.arange(len(x))[::-1, None])
+        else:
+            solve(np.arange(len(x)))
+        return x
+
+    def squared_length(self, change: Floats, diagonal: Floats, outputs: int) -> Floats:
+        scaled = model_major(change * np.sqrt(diagonal), outputs)
+        pieces = scaled.reshape(len(scaled), -1, self.correlations.shape[-1]).swapaxes(0, 1)
+        lengths = np.empty(len(scaled))
+        for matrix in np.unique(self.owner):
+            own = pieces[:, self.owner == matrix]
+            lengths[self.owner == matrix] = (own @ self.correlations[matrix] * own).sum(axis=(0, 2))
+        return lengths
+
+
+@dataclass(frozen=True)
+class FactoredBlock:
+    """Each model's exact Hessian over all rows, as columns * bend * columns'.
+
+    It serves one output, under a penalty without groups, on data too wide for the product.
+    """
+
+    size: int
+    columns: Floats
+    """(matrices, size, data rows)"""
+    owner: Ints
+    bend: Floats
+    """(models, data rows)"""
+
+    def take(self, models: Ints) -> Self:
+        return replace(self, owner=self.owner[models], bend=self.bend[models])
+
+    def minimize(self, posed: Subproblem, pace: Pace) -> Floats:
+        x, terms, low, high = np.empty_like(posed.start), posed.terms, posed.low, posed.high
+        bend = self.bend * pace.lipschitz.astype(self.bend.dtype)[:, None]
+        by_model = bend, posed.diagonal, posed.start, posed.gradient, terms.weight, terms.ridge
+
+        def solve(matrix: int) -> None:
+            """In order of lambda, so that each model can set out from the one before."""
+            models = np.flatnonzero(self.owner == matrix)
+            for at, m in enumerate(models):
+                own = Factored(self.columns[matrix], *(a[m] for a in (*by_model, low, high)))
+                hint = np.clip(x[models[at - 1]] if at else posed.start[m], low[m], high[m])
+                minimize_factored(own, hint, pace.negligible[m], x[m])
+
+        in_threads(solve, np.unique(self.owner))
+        return x
+
+    def squared_length(self, change: Floats, diagonal: Floats, outputs: int) -> Floats:
+        lengths = np.empty(len(self.owner))
+        for matrix in np.unique(self.owner):
+            own = self.owner == matrix
+            lengths[own] = (np.square(change.T[own] @ self.columns[matrix]) * self.bend[own]).sum(
+                axis=1
+            )
+        return lengths
