@@ -114,7 +114,7 @@ def test_damage_is_never_read_as_data(tmp_path, chunk, damage, reason, seen_befo
     ("old", "new", "reason"),
     [
         ("[3, 4]", "[4, 3]", "checksum"),
-        ('"format": 2', '"format": 9', "format 9"),
+        ('"format": 1', '"format": 9', "format 9"),
         ("{", "", "corrupt"),
     ],
 )

@@ -25,7 +25,7 @@ from proxflow.arrays import Array
 from proxflow.data.chunks import Arrays
 from proxflow.errors import DamagedStoreError, ProxflowError
 
-FORMAT = 2
+FORMAT = 1
 METADATA = "zarr.json"
 _MAIN, _REST, _DATA = "main", "rest", "c.0"
 _WORTH_AN_ARRAY = 2**24
