@@ -123,7 +123,7 @@ def test_each_fit_has_scikit_learns_tfidf_for_each_column(fraction):
 
 
 @pytest.mark.parametrize("idf", ["smooth", "plain"])
-def test_a_weight_of_two_is_a_repeated_document(idf):
+def test_the_idf_counts_row_weights_but_not_their_unit(idf):
     rng = np.random.default_rng(3)
     corpus, weight, fold = np.array(documents(rng, 40)), rng.integers(1, 4, 40), np.arange(40) % 2
 
@@ -134,8 +134,10 @@ def test_a_weight_of_two_is_a_repeated_document(idf):
         return np.hstack([done.scaling.multiplier[order], done.scaling.mean[order]])
 
     once = np.arange(40)
-    np.testing.assert_allclose(by_word(once, weight), by_word(once.repeat(weight), None))
-    np.testing.assert_allclose(by_word(once, np.full(40, 1 / 40)), by_word(once, None))
+    for unit in (1e-3, 1e6):
+        np.testing.assert_allclose(by_word(once, unit * weight), by_word(once, weight))
+    if idf == "plain":
+        np.testing.assert_allclose(by_word(once, weight), by_word(once.repeat(weight), None))
 
 
 def test_plain_idf_is_the_textbook_formula():

@@ -111,8 +111,8 @@ def test_a_weight_of_two_equals_a_repeated_row(loss, penalty):
     y, columns = mixed(loss, SMALL)
     weight = np.random.default_rng(1).integers(1, 3, SMALL)
     repeated = np.arange(SMALL).repeat(weight)
-    # IDF counts documents, whatever their weights.
-    features = {"text_weighting": "count", "scaling": "standard"}
+    # The smooth IDF adds one document, whatever the weights.
+    features = {"idf": "plain", "scaling": "standard"}
     model = {"loss": loss, "penalty": penalty, "lambdas": LAMBDAS, "features": features}
     if loss in ("logistic", "multinomial"):
         model["class_weight"] = "balanced"

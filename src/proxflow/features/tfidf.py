@@ -15,12 +15,11 @@ from proxflow.kernels.moments import add_products
 
 
 def document_count(totals: PartTotals, folds: Folds) -> Floats:
-    """(fits,) N. A row of weight 2 is two documents.
+    """(fits,) N, which only smooths.
 
-    Weights that average less than 1 are no counts, and are scaled to average 1. Otherwise weights
-    that sum to 1 would leave nothing but the smoothing.
+    Were it the total weight, weights in large units would give unseen words a huge IDF.
     """
-    count: Floats = np.maximum(totals.weight @ folds.trains, totals.rows @ folds.trains)
+    count: Floats = totals.rows @ folds.trains.astype(np.float64)
     return count
 
 
