@@ -102,13 +102,11 @@ def export(problem: Problem, folder: Path) -> None:
 
 
 def loosest_tolerance(start: float, suffices: Callable[[float], bool | None]) -> float:
-    """Stride to where `suffices` changes, then bisect. Its None, a timeout, ends the search."""
+    """Stride to where `suffices` changes, then bisect. After its None, a timeout, try looser."""
     too_loose, tight_enough = -1, len(_LADDER)
     at, stride = _LADDER.index(start), 1
     while tight_enough - too_loose > 1:
-        verdict = suffices(_LADDER[at])
-        if verdict is None:
-            return _LADDER[at if tight_enough == len(_LADDER) else tight_enough]
+        verdict = suffices(_LADDER[at]) is not False
         too_loose, tight_enough = (too_loose, at) if verdict else (at, tight_enough)
         at, stride = at + (-stride if verdict else stride), 2 * stride
         if not too_loose < at < tight_enough:
