@@ -4,8 +4,11 @@ import numpy as np
 import pytest
 from fitting import cross_validate, make_problem, optimum, sample
 from made_tables import make_table, prepare
+from paths import fit as fit_columns
 from paths import numeric
+from scipy.interpolate import make_interp_spline
 from sklearn.datasets import load_digits
+from sklearn.linear_model import lars_path
 
 from proxflow.engine import metric
 from proxflow.selection import Problem, problem, working_set
@@ -106,3 +109,17 @@ def test_newton_steps_recover_from_a_confident_mistake():
     model = {"loss": "multinomial", "penalty": "ridge", "lambdas": [1e-2, 1e-4, 1e-5]}
     _, outcome = cross_validate(make_problem(prepare(table), {"max_passes": 200}, **model))
     assert outcome.scores.converged.all()
+
+
+def test_near_copies_among_many_more_columns_than_rows():
+    """Coordinate descent crawls here, and a small gradient can hide a large gain."""
+    rng = np.random.default_rng(2)
+    x = rng.normal(size=(100, 80)).repeat(20, axis=0) + 0.14 * rng.normal(size=(2000, 80))
+    y = x[::200].sum(axis=0) + rng.normal(size=80)
+    fitted = fit_columns(y, numeric(x), lambdas={"count": 32, "min_ratio": 1e-3})
+    scaled = (x.T - x.mean(axis=1)) / x.std(axis=1)
+    knots, _, exact = lars_path(scaled, y - y.mean(), method="lasso", max_iter=5000)
+    for step in fitted.path.steps:
+        weights = make_interp_spline(knots[::-1], exact.T[::-1], k=1)(step.penalty)
+        least = np.var(y - scaled @ weights) / 2 + step.penalty * np.abs(weights).sum()
+        assert step.fits[-1].objective == pytest.approx(least, rel=1e-5)

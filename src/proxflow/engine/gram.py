@@ -9,14 +9,13 @@ import numpy as np
 from proxflow.arrays import Floats, Ints
 from proxflow.engine.blocks import Block, BlockReader, Response, Selection, Span
 from proxflow.engine.frame import make_frame
-from proxflow.engine.metric import as_correlation
 from proxflow.engine.passes import add_half_grams
 from proxflow.engine.training import Training
 from proxflow.kernels.lanes import LANES, lane_array
 from proxflow.optim.batch import Point
 from proxflow.optim.curvature import Metric
 from proxflow.optim.losses import Squared
-from proxflow.optim.subproblems import DenseBlock
+from proxflow.optim.subproblems import DenseBlock, as_correlation
 
 _WIDEST = 2048
 _WORTH_SINGLE = 1e10

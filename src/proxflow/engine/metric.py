@@ -16,7 +16,7 @@ from proxflow.engine.wide import factored_metric, is_wide
 from proxflow.kernels.hessians import centre_diagonal
 from proxflow.optim.batch import lanes_of, take_models
 from proxflow.optim.curvature import Metric
-from proxflow.optim.subproblems import DenseBlock
+from proxflow.optim.subproblems import DenseBlock, as_correlation
 
 # Curvature may not fall below these shares of the average, lest a step be wild.
 _FLOOR_EXACT, _FLOOR_SHARED, _FLOOR_DIAGONAL, _FLOOR_SAMPLED = 1e-12, 1e-3, 0.05, 0.2
@@ -71,17 +71,6 @@ def _sweep(objective: DataLoss, theta: Floats, plan: Plan) -> tuple[CurvatureSum
         read,
         read / stride,
     )
-
-
-def as_correlation(gram: Floats, least: Floats, damping: float) -> tuple[Floats, Floats]:
-    """Scale (..., n, n) in place to a unit diagonal. Also gives the old one, at least `least`."""
-    measured = np.diagonal(gram, axis1=-2, axis2=-1)
-    diagonal = np.maximum(measured * (1 + damping), least)
-    inverse = 1 / np.sqrt(diagonal)
-    gram *= inverse[..., :, None]
-    gram *= inverse[..., None, :]
-    np.einsum("...ii->...i", gram)[...] = 1
-    return gram, diagonal
 
 
 def _block(

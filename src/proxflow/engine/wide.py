@@ -6,8 +6,8 @@ from proxflow.arrays import Floats
 from proxflow.engine.objective import DataLoss
 from proxflow.kernels.slabs import in_threads
 from proxflow.optim.curvature import Metric
+from proxflow.optim.factored import FactoredBlock
 from proxflow.optim.losses import Squared
-from proxflow.optim.subproblems import FactoredBlock
 
 _MOST_ROWS_PER_COLUMN = 4
 _MOST_BYTES = 1 << 30

@@ -19,8 +19,11 @@ from proxflow.kernels.shrinkage import soft_threshold
 _MEMORY = 6
 _ROUNDS_PER_LOOK = 4
 """Of extrapolation, between looks at the coordinates that are zero."""
-_MOST_LOOKS = 50
+_MOST_LOOKS = 5
+"""They cost about as much as Newton steps would."""
 _ACCURACY = 1e-5
+_SHARE = 0.01
+"""Of what is negligible, for one round: many more may follow at much the same gain."""
 
 
 class Factored(NamedTuple):
@@ -109,21 +112,22 @@ def _round(q: Factored, some: Ints, x: Floats, moved: Floats) -> float:
 
 
 @kernel
-def minimize_factored(q: Factored, hint: Floats, negligible: float, x: Floats) -> None:
-    """Fill `x`, from x0 or from `hint` if that is lower, until a round gains next to nothing."""
+def minimize_factored(q: Factored, hint: Floats, negligible: float, x: Floats) -> bool:
+    """Fill `x`, from x0 or from `hint` if that is lower. Returns whether it has settled."""
     everything, moved = np.arange(len(x)), np.zeros_like(q.bend)
     for j in everything:
         x[j] = q.start[j]
     total, settled = _go_if_lower(q, everything, hint, x, moved), False
     for _ in range(_MOST_LOOKS):
         gain = _sweep(q, everything, x, moved)
-        if settled and gain <= negligible + _ACCURACY * total:
-            return
+        if settled and gain <= _SHARE * negligible + _ACCURACY * total:
+            return True
         total += gain
         some = np.flatnonzero(x)
         for _ in range(_ROUNDS_PER_LOOK):
             gain = _round(q, some, x, moved)
             total += gain
-            settled = gain <= negligible + _ACCURACY * total
+            settled = gain <= _SHARE * negligible + _ACCURACY * total
             if settled:
                 break
+    return False

@@ -8,8 +8,9 @@ import numpy as np
 from proxflow.arrays import Floats, Ints
 from proxflow.kernels.steps import gradient_step, secant_products
 from proxflow.optim.batch import Point, inner, sum_by_model, take_models
+from proxflow.optim.factored import FactoredBlock
 from proxflow.optim.penalties import Penalty, Ridge
-from proxflow.optim.subproblems import DenseBlock, FactoredBlock, Pace, pose
+from proxflow.optim.subproblems import DenseBlock, Pace, pose
 
 
 def _ridge_of(penalty: Penalty, point: Point) -> Ridge:

@@ -7,7 +7,6 @@ import numpy as np
 
 from proxflow.arrays import Floats, Ints
 from proxflow.kernels.descent import minimize_quadratics
-from proxflow.kernels.factored import Factored, minimize_factored
 from proxflow.kernels.slabs import in_threads
 from proxflow.optim.batch import Point, model_major
 from proxflow.optim.penalties import NormTerms, Penalty, Ridge
@@ -50,6 +49,17 @@ def pose(point: Point, diagonal: Floats, penalty: Penalty, extra: Ridge) -> Subp
     return Subproblem(start, head(point.gradient) - pull * start, head(diagonal), terms, low, high)
 
 
+def as_correlation(gram: Floats, least: Floats, damping: float) -> tuple[Floats, Floats]:
+    """Scale (..., n, n) in place to a unit diagonal. Also gives the old one, at least `least`."""
+    measured = np.diagonal(gram, axis1=-2, axis2=-1)
+    diagonal = np.maximum(measured * (1 + damping), least)
+    inverse = 1 / np.sqrt(diagonal)
+    gram *= inverse[..., :, None]
+    gram *= inverse[..., None, :]
+    np.einsum("...ii->...i", gram)[...] = 1
+    return gram, diagonal
+
+
 @dataclass(frozen=True)
 class DenseBlock:
     """Correlations among the first `size` rows; each model scales them by its own diagonal."""
@@ -89,47 +99,4 @@ class DenseBlock:
         for matrix in np.unique(self.owner):
             own = pieces[:, self.owner == matrix]
             lengths[self.owner == matrix] = (own @ self.correlations[matrix] * own).sum(axis=(0, 2))
-        return lengths
-
-
-@dataclass(frozen=True)
-class FactoredBlock:
-    """Each model's exact Hessian over all rows, as columns * bend * columns'.
-
-    It serves one output, under a penalty without groups, on data too wide for the product.
-    """
-
-    size: int
-    columns: Floats
-    """(matrices, size, data rows)"""
-    owner: Ints
-    bend: Floats
-    """(models, data rows)"""
-
-    def take(self, models: Ints) -> Self:
-        return replace(self, owner=self.owner[models], bend=self.bend[models])
-
-    def minimize(self, posed: Subproblem, pace: Pace) -> Floats:
-        x, terms, low, high = np.empty_like(posed.start), posed.terms, posed.low, posed.high
-        bend = self.bend * pace.lipschitz.astype(self.bend.dtype)[:, None]
-        by_model = bend, posed.diagonal, posed.start, posed.gradient, terms.weight, terms.ridge
-
-        def solve(matrix: int) -> None:
-            """In order of lambda, so that each model can set out from the one before."""
-            models = np.flatnonzero(self.owner == matrix)
-            for at, m in enumerate(models):
-                own = Factored(self.columns[matrix], *(a[m] for a in (*by_model, low, high)))
-                hint = np.clip(x[models[at - 1]] if at else posed.start[m], low[m], high[m])
-                minimize_factored(own, hint, pace.negligible[m], x[m])
-
-        in_threads(solve, np.unique(self.owner))
-        return x
-
-    def squared_length(self, change: Floats, diagonal: Floats, outputs: int) -> Floats:
-        lengths = np.empty(len(self.owner))
-        for matrix in np.unique(self.owner):
-            own = self.owner == matrix
-            lengths[own] = (np.square(change.T[own] @ self.columns[matrix]) * self.bend[own]).sum(
-                axis=1
-            )
         return lengths

@@ -21,6 +21,9 @@ _SINGLE_PRECISION_PASSES = 400
 """A fit that takes longer may be stalled by rounding, and goes on in float64."""
 _OUTSIDE_SHARE = 0.25
 """Of the tolerance, for features outside the working set."""
+_LEAST_UNEXPLAINED = 0.01
+_NEAR_COPY = 0.05
+"""What is new in a column, where dense columns are so many that it may have a near copy."""
 
 
 @dataclass(frozen=True)
@@ -97,7 +100,10 @@ def check_outside(
         pressure, late = np.maximum(pressure, most), np.flatnonzero(most > 1)
         excess = gradient[late] * (1 - 1 / np.maximum(pressed[late], 1))
         variance = (frame.multiplier[late] ** 2 * frame.variance[late])[:, loss.fit_of_lane]
-        size = np.array([_curvature_times_objective(problem, goal.state) for goal in some])
+        states = [goal.state for goal in some]
+        size = np.array(
+            [_curvature_times_objective(problem, s) * _unexplained(problem, s) for s in states]
+        )
         outside.append(inner(excess, excess / np.where(variance > 0, variance, 1), outputs) / size)
     return Check(waiting, pressure[1:], np.concatenate(outside))
 
@@ -109,6 +115,13 @@ def _curvature_times_objective(problem: Problem, fit: Fit) -> float:
     if problem.task.loss == "poisson":
         bend = problem.training.spread[fit.fit] / 4
     return max(bend * min(abs(fit.objective), excess), 1e-300)
+
+
+def _unexplained(problem: Problem, fit: Fit) -> float:
+    """The share of a new feature's variance that is left once the model's own have adjusted."""
+    rows = problem.scaling.totals.rows @ problem.design.folds.trains[:, fit.fit]
+    share = max(1 - len(fit.rows) / float(rows), _LEAST_UNEXPLAINED)
+    return share * _NEAR_COPY if problem.design.dense > _TOO_FEW_TO_SIFT else share
 
 
 def _first_rows(problem: Problem, goals: Sequence[Goal], candidates: Ints, effort: Effort) -> Ints:
