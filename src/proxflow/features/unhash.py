@@ -19,6 +19,7 @@ from proxflow.data.table import Coded, Rows, Strings, Table
 from proxflow.features.featurizer import Categories, Featurizer
 from proxflow.features.levels import concatenate, occurring, take, to_columns
 from proxflow.features.text import terms
+from proxflow.kernels.hashing import count_distinct
 
 _KEY_BITS = 31
 _CANDIDATES = 4
@@ -103,10 +104,10 @@ class _Finder:
     def _words(self, documents: Strings, wanted: Mask) -> Iterator[_Tally]:
         everything = np.arange(len(documents.offsets) - 1)
         for batch in terms(documents, everything, self.featurizer.ngrams):
-            places, keys = self._keys(batch.hashes, wanted)
-            firsts, counts = _sum_by_key(keys, np.ones(len(keys), np.int64))
-            starts, stops = batch.starts[places[firsts]], batch.stops[places[firsts]]
-            yield _Tally(keys[firsts], counts, gather(batch.text, starts, stops))
+            firsts, counts = _distinct(batch.hashes)
+            places, keys = self._keys(batch.hashes[firsts], wanted)
+            starts, stops = batch.starts[firsts[places]], batch.stops[firsts[places]]
+            yield _Tally(keys, counts[places], gather(batch.text, starts, stops))
 
     def _add(self, tallies: Sequence[_Tally]) -> _Tally:
         """Sorted by key."""
@@ -117,6 +118,14 @@ class _Finder:
             firsts, counts = firsts[kept], counts[kept]
         strings = concatenate([tally.strings for tally in tallies])
         return _Tally(keys[firsts], counts, take(strings, firsts))
+
+
+def _distinct(hashes: Ints) -> tuple[Ints, Ints]:
+    """The first place of each hash, and its count."""
+    table = np.full(1 << (3 * len(hashes) // 2).bit_length(), -1, np.int32)
+    firsts, counts = np.zeros((2, len(hashes)), np.int64)
+    found = count_distinct(hashes, table, firsts, counts)
+    return firsts[:found], counts[:found]
 
 
 def _sum_by_key(keys: Ints, counts: Ints) -> tuple[Ints, Ints]:

@@ -164,3 +164,22 @@ def count_repeats(starts: Ints, columns: Ints, counts: Floats, table: Ints) -> N
                 kept += 1
         begin = starts[row + 1]
         starts[row + 1] = kept
+
+
+@kernel
+def count_distinct(hashes: Ints, table: Ints, firsts: Ints, counts: Ints) -> int:
+    """Note each value's first place and its count, and return how many values there are.
+
+    `table` is as for `count_repeats`, and `counts` starts at zero.
+    """
+    mask = _u64(len(table) - 1)
+    found = 0
+    for at in range(len(hashes)):
+        slot = _u64(hashes[at]) & mask
+        while table[slot] >= 0 and hashes[_u64(firsts[_u64(table[slot])])] != hashes[at]:
+            slot = (slot + _u64(1)) & mask
+        if table[slot] < 0:
+            table[slot], firsts[found] = found, at
+            found += 1
+        counts[_u64(table[slot])] += 1
+    return found
