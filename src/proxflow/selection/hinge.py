@@ -21,6 +21,7 @@ from proxflow.selection.working_set import candidate_rows, fit_goals
 _SPARSE_TOLERANCE, _RIDGE_TOLERANCE = 0.02, 0.3
 """For the rounded problem at first, as shares of the gap. A ridge makes its own gap the test."""
 _EASING = 2
+"""How much rounder a sparse model sets out than its neighbour ended. Under ridge it does not pay."""
 _MOST_ROUNDS = 40
 _NEARLY_FLAT = 1e-7
 
@@ -29,7 +30,8 @@ def fit_hinges(problem: Problem, goals: Sequence[Goal], effort: Effort) -> list[
     """Each goal's tolerance is the relative gap to reach."""
     wanted = [goal.tolerance for goal in goals]
     share = _SPARSE_TOLERANCE if problem.regularizer.l1_share == 1 else _RIDGE_TOLERANCE
-    goals = [_eased(goal, share) for goal in goals]
+    easing = _EASING if problem.regularizer.l1_share else 1
+    goals = [_eased(goal, share, easing) for goal in goals]
     found, pending = [goal.state for goal in goals], list(range(len(goals)))
     for _ in range(_MOST_ROUNDS):
         fits = fit_goals(problem, [goals[at] for at in pending], effort)
@@ -104,9 +106,9 @@ def _lower_bound(batch: Batch, plane: Point, penalty: Penalty, total: Floats) ->
     return np.asarray(bound - np.abs(moving * np.maximum(np.abs(theta[free]), 1)).sum(axis=0))
 
 
-def _eased(goal: Goal, share: float) -> Goal:
+def _eased(goal: Goal, share: float, easing: float) -> Goal:
     """A sharp corner is only worth its cost near the optimum."""
-    smoothing = min(_EASING * goal.state.smoothing, 1.0) if len(goal.state.rows) else 1.0
+    smoothing = min(easing * goal.state.smoothing, 1.0) if len(goal.state.rows) else 1.0
     state = replace(goal.state, smoothing=smoothing)
     return replace(goal, tolerance=goal.tolerance * share, state=state)
 

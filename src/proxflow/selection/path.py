@@ -53,13 +53,13 @@ def fit_path(problem: Problem, cv: CvConfig, cache: FitCache | None = None) -> F
 
 
 def _wave_size(problem: Problem, followed: list[Step]) -> int:
-    """Sparse fits get dear past the best lambda, so a path that nears it takes shorter waves."""
+    """Shorter waves start nearer to their answers, which pays where sparse fits are dear: past
+    the best lambda, and under the hinge with no working set."""
     lanes = problem.design.folds.fits * problem.outputs
     size = int(np.clip(_WAVE_LANES // lanes, 1, _WAVE_LAMBDAS))
-    slowing = (
-        followed and len(problem.design.addresses) > _FEW_SPARSE and is_slowing(_losses(followed))
-    )
-    return max(size // 2, 1) if slowing else size
+    dear = problem.task.loss == "hinge" and not problem.regularizer.l1_share
+    dear = dear or bool(followed and is_slowing(_losses(followed)))
+    return max(size // 2, 1) if dear and len(problem.design.addresses) > _FEW_SPARSE else size
 
 
 def _losses(steps: list[Step]) -> Floats:
