@@ -21,7 +21,7 @@ from proxflow.selection.working_set import candidate_rows, fit_goals
 _SPARSE_TOLERANCE, _RIDGE_TOLERANCE = 0.02, 0.3
 """For the rounded problem at first, as shares of the gap. A ridge makes its own gap the test."""
 _EASING = 2
-"""How much rounder a sparse model sets out than its neighbour ended. Under ridge it does not pay."""
+"""How much rounder a sparse model sets out than its neighbour ended. Ridge gains nothing by it."""
 _MOST_ROUNDS = 40
 _NEARLY_FLAT = 1e-7
 
