@@ -70,12 +70,20 @@ class DataLoss:
     def evaluate(self, theta: Floats) -> Point:
         training, fits = self.training, self.fits
         sums = training.sweep.run("gradient", self.models(theta).gradient, self.nanoseconds)
-        by_stratum = sums.by_stratum[:, : theta.shape[1] : self.outputs]
-        table = training.table[:, fits]
-        loss = (np.where(table > 0, by_stratum, 0) * table).sum(axis=0) / training.total[fits]
+        loss = self._mean(sums.by_stratum)
         gradient = self.frame.gradient(sums.by_feature, self.fit_of_lane, training.total)
         size = np.abs(loss) + np.sqrt(np.abs(loss - training.floor[fits]) * training.spread[fits])
         return Point(theta, loss, gradient, 4 * float(np.finfo(theta.dtype).eps) * size)
+
+    def value(self, theta: Floats) -> Floats:
+        """At half the cost of `evaluate`."""
+        work = self.models(theta).losses
+        return self._mean(self.training.sweep.run("loss", work, self.nanoseconds / 2))
+
+    def _mean(self, by_stratum: Floats) -> Floats:
+        table = self.training.table[:, self.fits]
+        by_model = np.where(table > 0, by_stratum[:, : len(self.fit_of_lane) : self.outputs], 0)
+        return np.asarray((by_model * table).sum(axis=0) / self.training.total[self.fits])
 
     def gradient_on(self, other: Frame, theta: Floats) -> Floats:
         """On the rows of another frame, where the coefficients are zero."""

@@ -89,6 +89,13 @@ class Models:
         self.loss.derive(margins, targets, self.lanes, second, losses)
         return margins
 
+    def losses(self, spans: Iterable[Span]) -> Floats:
+        """Of each stratum."""
+        losses = np.zeros(self.lanes.table.shape)
+        for block, margins in self.margins(spans):
+            self.derive(block, margins, False, losses)
+        return losses
+
     def gradient(self, spans: Iterable[Span]) -> Sums:
         """X' (weighted slopes), and the loss of each stratum."""
         losses = np.zeros(self.lanes.table.shape)

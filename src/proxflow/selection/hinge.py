@@ -64,7 +64,7 @@ def certify(problem: Problem, goals: Sequence[Goal], dtype: type) -> list[tuple[
 def _certify(batch: Batch) -> list[tuple[Fit, float]]:
     problem, theta, penalty = batch.problem, batch.theta(), batch.penalty()
     sharp = np.full(len(batch.goals), NO_SMOOTHING)
-    exact = problem.data_loss(batch.frame, batch.fits, sharp).evaluate(theta).loss
+    exact = problem.data_loss(batch.frame, batch.fits, sharp).value(theta)
     tangent = problem.data_loss(batch.frame, batch.fits, batch.smoothing, HingeTangent())
     plane, total = tangent.evaluate(theta), exact + penalty.value(theta)
 
