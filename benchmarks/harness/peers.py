@@ -18,7 +18,7 @@ from harness.processes import watch
 
 SCRIPTS = Path(__file__).resolve().parents[1] / "peers"
 CORES = len(os.sched_getaffinity(0))
-_LADDER = [float(f"{digit}e-{power}") for power in range(1, 15) for digit in (3, 1)]
+_LADDER = [float(f"{digit}e-{power}") for power in range(15) for digit in (3, 1)]
 _THREAD_POOLS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
 
