@@ -62,14 +62,14 @@ class Response:
     mean_weight: float = 1.0
 
     def targets(self, rows: FeatureRows, run: slice) -> Targets:
-        edges = np.clip(rows.part_starts, run.start, run.stop)
-        stratum = np.repeat(np.arange(len(edges) - 1) * self.weighted_classes, np.diff(edges))
+        edges = np.minimum(np.maximum(rows.part_starts, run.start), run.stop)
+        stratum = (np.arange(len(edges) - 1) * self.weighted_classes).repeat(edges[1:] - edges[:-1])
         if self.weighted_classes > 1 and rows.label is not None:
             stratum += rows.label[run]
-        weight = np.ones(len(stratum)) if rows.weight is None else rows.weight[run]
-        return Targets(
-            self._y(rows, run), np.divide(weight, self.mean_weight, dtype=float), stratum
-        )
+        if rows.weight is None:
+            return Targets(self._y(rows, run), np.full(len(stratum), 1 / self.mean_weight), stratum)
+        weight = np.divide(rows.weight[run], self.mean_weight, dtype=float)
+        return Targets(self._y(rows, run), weight, stratum)
 
     def offset(self, rows: FeatureRows, run: slice) -> Floats | None:
         return None if rows.offset is None or self.coding == "residual" else rows.offset[run]
@@ -83,7 +83,7 @@ class Response:
     def _y(self, rows: FeatureRows, run: slice) -> Floats:
         observed = self.observed(rows)[run]
         if self.coding == "sign":
-            return np.multiply(2 * observed - 1, 2 * self.positive - 1, dtype=np.float64)
+            return np.where(observed == self.positive, 1.0, -1.0)
         y: Floats = np.subtract(observed, self.centre, dtype=np.float64)
         return y - rows.offset[run] if self.coding == "residual" and rows.offset is not None else y
 

@@ -165,26 +165,27 @@ def _as_fits(batch: Batch, solution: Solution, effort: Effort) -> list[Fit]:
     frame, count = batch.frame, len(batch.goals)
     cube = solution.point.theta.reshape(len(frame.rows), count, -1).swapaxes(0, 1).copy()
     alive = frame.multiplier.T[batch.fits] != 0
-    intercepts = (cube[:, 0].astype(np.float64) + batch.problem.training.response.centre) * alive[
-        :, :1
-    ]
+    centre, thetas = batch.problem.training.response.centre, cube[:, 1:]
+    intercepts = (cube[:, 0].astype(np.float64) + centre) * alive[:, :1]
     kept, rows = (cube.any(axis=2) & alive)[:, 1:], frame.rows[1:].astype(np.int32)
-    lengths = (~np.isnan(solution.history)).sum(axis=0)
-    return [
-        Fit(
-            fit=goal.state.fit,
-            rows=rows[kept[model]],
-            theta=cube[model, 1:][kept[model]],
-            intercept=intercepts[model],
-            history=np.concatenate(
-                [goal.state.history[:-1], solution.history[: lengths[model], model]]
-            ),
-            objective=float(solution.total[model]),
-            train_loss=float(solution.point.loss[model]),
-            optimality=float(solution.optimality[model]),
-            converged=bool(solution.converged[model]),
-            unbounded=bool(solution.total[model] < effort.hopeless),
-            smoothing=goal.state.smoothing,
+    lengths = (~np.isnan(solution.history)).sum(axis=0).tolist()
+    fits = []
+    for model, goal in enumerate(batch.goals):
+        before, history = goal.state.history, solution.history[: lengths[model], model]
+        own, total = kept[model].nonzero()[0], solution.total.item(model)
+        fits.append(
+            Fit(
+                fit=goal.state.fit,
+                rows=rows[own],
+                theta=thetas[model].take(own, axis=0),
+                intercept=intercepts[model],
+                history=np.concatenate([before[:-1], history]) if len(before) else history.copy(),
+                objective=total,
+                train_loss=solution.point.loss.item(model),
+                optimality=solution.optimality.item(model),
+                converged=solution.converged.item(model),
+                unbounded=bool(total < effort.hopeless),
+                smoothing=goal.state.smoothing,
+            )
         )
-        for model, goal in enumerate(batch.goals)
-    ]
+    return fits

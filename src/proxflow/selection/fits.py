@@ -58,9 +58,9 @@ def coefficients(fits: Sequence[Fit], rows: Ints, centre: float, dtype: type) ->
     place = np.zeros(rows[-1] + 1, np.int64)
     place[rows] = np.arange(len(rows))
     theta: Floats = np.zeros((len(rows), len(fits), outputs), dtype)
+    theta[0] = np.array([fit.intercept for fit in fits]) - centre
     for model, fit in enumerate(fits):
-        theta[0, model] = fit.intercept - centre
-        theta[place[fit.rows], model] = fit.theta
+        theta[:, model][place[fit.rows]] = fit.theta
     return theta.reshape(len(rows), -1)
 
 
@@ -68,7 +68,7 @@ def support(fits: Sequence[Fit], features: int) -> Ints:
     """The intercept's row, and every row that one of the models uses."""
     used = np.zeros(features + 1, np.bool_)
     used[0] = True
-    for fit in fits:
+    for fit in {id(fit): fit for fit in fits}.values():
         used[fit.rows] = True
     return np.flatnonzero(used)
 
