@@ -233,6 +233,20 @@ def _minimize(q: Quadratic, x: Floats, slope: Floats, accuracy: float, negligibl
 
 
 @kernel
+def _leaders(models: Ints, owner: Ints, by_model: tuple[Floats, ...]) -> Ints:
+    """For each of `models`, the place of the last before it with the same quadratic, or -1."""
+    leaders, last = np.full(len(models), -1), np.full(owner.max() + 1, -1)
+    for at, m in enumerate(models):
+        before, last[owner[m]] = last[owner[m]], at
+        same = before >= 0
+        for matrix in by_model:
+            for i in range(matrix.shape[1] if same else 0):
+                same &= matrix[m, i] == matrix[models[before], i]
+        leaders[at] = before if same else -1
+    return leaders
+
+
+@kernel
 def minimize_quadratics(
     models: Ints,
     correlations: Floats,
@@ -249,8 +263,16 @@ def minimize_quadratics(
     negligible: Floats,
     x: Floats,
 ) -> None:
-    """Move row m of `x` from x0 until a sweep adds under `accuracy` of all the gain so far."""
-    for m in models:
-        matrix = correlations[owner[m]]
+    """Move row m of `x` from x0 until a sweep adds under `accuracy` of all the gain so far.
+
+    A model that differs from an earlier one in its penalty alone sets out from that one's answer.
+    """
+    follows = _leaders(models, owner, (x, gradient, scale, low, high))
+    slopes = np.empty((len(models), x.shape[1]))
+    for at, m in enumerate(models):
+        matrix, leader = correlations[owner[m]], follows[at]
+        for i in range(x.shape[1]):
+            slopes[at, i] = gradient[m, i] / scale[m, i] if leader < 0 else slopes[leader, i]
+            x[m, i] = x[m if leader < 0 else models[leader], i]
         q = Quadratic(matrix, scale[m], members, starts, weight[m], ridge[m], low[m], high[m])
-        _minimize(q, x[m], gradient[m] / scale[m], accuracy, negligible[m])
+        _minimize(q, x[m], slopes[at], accuracy, negligible[m])

@@ -19,6 +19,7 @@ from proxflow.selection.walk import Walk
 _WAVE_LANES = 48
 _WAVE_LAMBDAS = 8
 _FEW_SPARSE = 1000
+_TINY_FEATURES, _TINY_WAVE = 64, 32
 # Steps to a decade, and decades to the floor, of `lambdas: auto`.
 _SPARSE_GRID, _RIDGE_GRID = (10, 7), (5, 14)
 _FINER = 3
@@ -42,7 +43,8 @@ def fit_path(problem: Problem, cv: CvConfig, cache: FitCache | None = None) -> F
     steps: list[Step] = []
     with progress("fit", None if following else len(lambdas), "lambdas") as advance:
         while left := lambdas[len(steps) :]:
-            wave = walk.wave(left[: _wave_size(problem, steps if following else [])], following)
+            size = _wave_size(problem, steps) if following else _fixed_wave_size(problem)
+            wave = walk.wave(left[:size], following)
             steps += wave
             advance(len(wave))
             if following and _far_enough(problem, cv, walk.start, steps):
@@ -50,6 +52,12 @@ def fit_path(problem: Problem, cv: CvConfig, cache: FitCache | None = None) -> F
     return FittedPath(
         walk.start.lambda_max, tuple(steps), walk.computed, round(problem.sweep.passes)
     )
+
+
+def _fixed_wave_size(problem: Problem) -> int:
+    """A tiny least-squares wave costs less to solve than to set up."""
+    tiny = problem.is_small and problem.design.features <= _TINY_FEATURES
+    return _TINY_WAVE if tiny and problem.task.loss == "squared" else _wave_size(problem, [])
 
 
 def _wave_size(problem: Problem, followed: list[Step]) -> int:
