@@ -3,6 +3,7 @@
 import os
 import signal
 import stat
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -124,3 +125,32 @@ def test_ctrl_c_on_the_command_cancels_its_queued_jobs(tmp_path, install):
     submitted, cancelled = (Path(name).read_text().split() for name in ("submitted", "cancelled"))
     assert len(submitted) == 2
     assert set(cancelled) == set(submitted)
+
+
+STALLING_SCHEDULER = """
+import asyncio
+from distributed import Client, Scheduler, SchedulerPlugin
+from proxflow.cluster import machines
+
+class Stall(SchedulerPlugin):
+    async def close(self):
+        await asyncio.Event().wait()
+
+async def main():
+    machines.CLOSE_SECONDS = 0.1
+    loopback = {"host": "127.0.0.1", "port": 0, "dashboard_address": "127.0.0.1:0"}
+    scheduler = await Scheduler(**loopback, idle_timeout=600, plugins=[Stall()])
+    async with Client(scheduler.address, asynchronous=True) as client:
+        await client.register_plugin(machines.CloseWithClient(client.id))
+        print(scheduler.idle_timeout, flush=True)
+    await scheduler.finished()
+
+asyncio.run(main())
+"""
+
+
+def test_a_remote_scheduler_ends_with_its_client_even_if_closing_stalls():
+    command = [sys.executable, "-c", STALLING_SCHEDULER]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert (done.returncode, done.stdout) == (1, "None\n")
+    assert "Traceback" not in done.stderr

@@ -5,6 +5,7 @@
 import asyncio
 import importlib.util
 import logging
+import os
 import shlex
 import signal
 import socket
@@ -30,6 +31,7 @@ BATCH_CLASSES = {
 }
 ORPHAN_SECONDS = 60
 """A worker that finds no scheduler for this long ends, and its job with it."""
+CLOSE_SECONDS = 10
 
 
 def load_extra(kind: str) -> None:
@@ -100,7 +102,8 @@ def ssh_cluster(config: ClusterConfig, folder: Path, stack: ExitStack) -> SpecCl
         )
     _throwaway_keys(folder, stack)
     private = {"protocol": "tls", "dashboard_address": PRIVATE_ADDRESS}
-    scheduler = {**private, "host": hosts[0], "port": 0}
+    # The idle timeout ends a scheduler whose run dies before `CloseWithClient` takes over.
+    scheduler = {**private, "host": hosts[0], "port": 0, "idle_timeout": config.timeout}
     worker = {**private, "dashboard": False, "death_timeout": ORPHAN_SECONDS}
     if config.memory != "auto":
         worker["memory_limit"] = int(config.memory)
@@ -116,8 +119,13 @@ class CloseWithClient(SchedulerPlugin):
     def __init__(self, client: str) -> None:
         self.client = client
 
+    async def start(self, scheduler: Scheduler) -> None:
+        scheduler.idle_timeout = None
+
     def remove_client(self, scheduler: Scheduler, client: str) -> None:
         if client == self.client:
+            # Closing can stall halfway when the run was killed in mid-request.
+            asyncio.get_running_loop().call_later(CLOSE_SECONDS, os._exit, 1)
             self.closing = asyncio.create_task(scheduler.close())
 
 
