@@ -83,7 +83,7 @@ class Response:
     def _y(self, rows: FeatureRows, run: slice) -> Floats:
         observed = self.observed(rows)[run]
         if self.coding == "sign":
-            return np.where(observed == self.positive, 1.0, -1.0)
+            return np.multiply(2 * observed - 1, 2 * self.positive - 1, dtype=np.float64)
         y: Floats = np.subtract(observed, self.centre, dtype=np.float64)
         return y - rows.offset[run] if self.coding == "residual" and rows.offset is not None else y
 
