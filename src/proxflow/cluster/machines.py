@@ -124,7 +124,7 @@ class CloseWithClient(SchedulerPlugin):
 
     def remove_client(self, scheduler: Scheduler, client: str) -> None:
         if client == self.client:
-            # Closing can stall halfway when the run was killed in mid-request.
+            # After a kill, Dask's own closing can stall halfway.
             asyncio.get_running_loop().call_later(CLOSE_SECONDS, os._exit, 1)
             self.closing = asyncio.create_task(scheduler.close())
 

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from proxflow.arrays import Floats, Ints, Mask
 from proxflow.data.chunks import Chunk
 from proxflow.data.table import Csr, Labels
@@ -80,6 +82,10 @@ class PartTotals:
     """(parts,)"""
     class_weight: Floats | None
     """(parts, labels)"""
+
+    def training_rows(self, folds: Folds) -> Ints:
+        """(fits,)"""
+        return np.asarray(self.rows @ folds.trains)
 
 
 @dataclass(frozen=True)

@@ -68,7 +68,7 @@ class Sweeper:
 
     @property
     def fit_rows(self) -> Ints:
-        return self.totals.rows @ self.design.folds.trains
+        return self.totals.training_rows(self.design.folds)
 
     @property
     def fit_weight(self) -> Floats:

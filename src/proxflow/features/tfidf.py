@@ -19,8 +19,7 @@ def document_count(totals: PartTotals, folds: Folds) -> Floats:
 
     Were it the total weight, weights in large units would give unseen words a huge IDF.
     """
-    count: Floats = totals.rows.astype(np.float64) @ folds.trains
-    return count
+    return totals.training_rows(folds).astype(np.float64)
 
 
 def smooth_idf(share: Floats, documents: Floats) -> Floats:

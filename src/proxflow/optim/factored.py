@@ -46,10 +46,10 @@ class FactoredBlock:
             for at, m in enumerate(models):
                 own = Factored(self.columns[matrix], *(a[m] for a in (*by_model, low, high)))
                 hint = np.clip(x[models[at - 1]] if at else posed.start[m], low[m], high[m])
-                for _ in range(_MOST_ATTEMPTS):
+                for attempt in range(_MOST_ATTEMPTS):
+                    hint = _solved_near_support(own, x[m]) if attempt else hint
                     if minimize_factored(own, hint, pace.negligible[m], x[m]):
                         break
-                    hint = _solved_near_support(own, x[m])
 
         in_threads(solve, np.unique(self.owner))
         return x

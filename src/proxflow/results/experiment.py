@@ -51,7 +51,7 @@ def _summary(findings: Findings) -> Summary:
     outcome, design = findings.outcome, findings.design
     task, final = outcome.task, outcome.final
     return Summary(
-        rows=int(findings.scaling.totals.rows[design.folds.trains[:, -1]].sum()),
+        rows=int(findings.scaling.totals.training_rows(design.folds)[-1]),
         rows_dropped=findings.table.rows_dropped,
         features=design.features,
         loss=task.loss,

@@ -68,7 +68,7 @@ def support(fits: Sequence[Fit], features: int) -> Ints:
     """The intercept's row, and every row that one of the models uses."""
     used = np.zeros(features + 1, np.bool_)
     used[0] = True
-    for fit in {id(fit): fit for fit in fits}.values():
+    for fit in fits:
         used[fit.rows] = True
     return np.flatnonzero(used)
 

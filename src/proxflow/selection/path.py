@@ -65,9 +65,11 @@ def _wave_size(problem: Problem, followed: list[Step]) -> int:
     the best lambda, and under the hinge with no working set."""
     lanes = problem.design.folds.fits * problem.outputs
     size = int(np.clip(_WAVE_LANES // lanes, 1, _WAVE_LAMBDAS))
+    if len(problem.design.addresses) <= _FEW_SPARSE:
+        return size
     dear = problem.task.loss == "hinge" and not problem.regularizer.l1_share
     dear = dear or bool(followed and is_slowing(_losses(followed)))
-    return max(size // 2, 1) if dear and len(problem.design.addresses) > _FEW_SPARSE else size
+    return max(size // 2, 1) if dear else size
 
 
 def _losses(steps: list[Step]) -> Floats:

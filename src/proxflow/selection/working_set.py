@@ -119,7 +119,7 @@ def _curvature_times_objective(problem: Problem, fit: Fit) -> float:
 
 def _unexplained(problem: Problem, fit: Fit) -> float:
     """The share of a new feature's variance that is left once the model's own have adjusted."""
-    rows = problem.scaling.totals.rows @ problem.design.folds.trains[:, fit.fit]
+    rows = problem.scaling.totals.training_rows(problem.design.folds)[fit.fit]
     share = max(1 - len(fit.rows) / float(rows), _LEAST_UNEXPLAINED)
     return share * _NEAR_COPY if problem.design.dense > _TOO_FEW_TO_SIFT else share
 
