@@ -21,7 +21,7 @@ from proxflow.pipeline import lock
 from proxflow.pipeline.cache import Cache
 from proxflow.pipeline.inputs import survey
 from proxflow.pipeline.plan import plan_jobs
-from proxflow.pipeline.publication import Publication
+from proxflow.pipeline.publication import Publication, result_names
 from proxflow.pipeline.publishing import publish
 from proxflow.pipeline.runner import Runner
 
@@ -96,6 +96,7 @@ def run(folder, settings, name="config"):
     try:
         notes = folder / ".snakemake" / "proxflow"
         plan = plan_jobs(study, survey(data.path, notes), survey(data.test, notes))
+        publication.check_replaceable(result_names(study), plan.local_files)
         runner = Runner(plan, cache, lambda: nullcontext(ThreadExecutor(*limits)))
         computed = []
         for job in plan.jobs.values():

@@ -12,6 +12,7 @@ from running import Result, proxflow, run, snakemake, write_config
 from toy_data import FITS_PER_LAMBDA, LAMBDAS, toy_settings, write_toy
 
 from proxflow.pipeline.cache import files_in
+from proxflow.pipeline.publication import Publication
 
 RULES = {"ingest", "split", "featurize", "scale", "fit", "aggregate", "leaderboard", "report"}
 IMPORTS = {"PYTHONPROFILEIMPORTTIME": "1"}
@@ -121,7 +122,8 @@ def test_a_configfile_takes_nothing_from_the_example(tmp_path):
 def test_a_mistake_gets_a_few_lines_and_keeps_the_results(tmp_path, command, change, words):
     write_toy(tmp_path / "toy.csv")
     folder = run(tmp_path, toy_settings()).folder
-    (folder / "report.html").write_text("earlier")
+    with Publication(folder).amending(["report.html"]):
+        (folder / "report.html").write_text("earlier")
     before = contents(folder)
     config = write_config(tmp_path, toy_settings(**change))
     if command == "snakemake":

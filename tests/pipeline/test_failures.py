@@ -66,8 +66,9 @@ def test_a_wrong_loss_or_metric_is_refused_before_any_features_are_made(tmp_path
 def test_stale_experiments_go_and_the_users_files_stay(tmp_path):
     folder = run(tmp_path, toy_settings(grid={"model.penalty": ["lasso", "ridge"]})).folder
     mine = [folder / place / "notes.txt" for place in ("", "model", "experiments/penalty=ridge")]
-    for file in (*mine, folder / "report.html"):
-        file.write_text("written")
+    with Publication(folder).amending(["report.html"]):
+        for file in (*mine, folder / "report.html"):
+            file.write_text("written")
     experiments = run(tmp_path, toy_settings()).experiments
     assert [file.read_text() for file in mine] == 3 * ["written"]
     assert list(experiments) == ["main", "penalty=ridge"]

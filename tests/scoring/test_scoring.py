@@ -84,11 +84,11 @@ def test_no_rows_give_just_the_columns(made, tmp_path, name):
 def test_a_late_error_leaves_the_earlier_output(made, tmp_path):
     dirty = NEW.assign(age=[*NEW.age[:-1], "approx 12"])
     path, out = saved(dirty, tmp_path / "new.csv"), tmp_path / "out.csv"
-    out.write_text("earlier")
+    predict_file(made.model, [saved(NEW, tmp_path / "clean.csv")], out, [], EXECUTOR)
+    before = {file: file.read_bytes() for file in tmp_path.iterdir()}
     with pytest.raises(ProxflowError, match="approx 12"):
         predict_file(made.model, [path], out, [], EXECUTOR)
-    assert out.read_text() == "earlier"
-    assert sorted(file.name for file in tmp_path.iterdir()) == ["new.csv", "out.csv", "train.csv"]
+    assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before
 
 
 @pytest.mark.parametrize(

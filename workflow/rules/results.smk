@@ -11,6 +11,7 @@ if host.is_module:
 
 def current_stamp():
     if host.is_module:
+        session.check_outputs()
         checkpoints.data.get()
     return session.stamp()
 

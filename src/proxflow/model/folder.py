@@ -3,6 +3,7 @@
 import hashlib
 import io
 import json
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from proxflow.data.records import pack, unpack
 from proxflow.errors import ProxflowError
 from proxflow.model.description import Description
 from proxflow.model.linear import Linear
+from proxflow.ownership import ANY_CONTENT, Written
 
 FORMAT_VERSION = 1
 HEADER = "model.json"
@@ -22,6 +24,7 @@ ARRAYS = "arrays.npz"
 
 
 def write_folder(folder: Path, description: Description, linear: Linear) -> None:
+    _check_replaceable(folder)
     arrays = io.BytesIO()
     named: dict[str, Any] = dict(pack(linear))
     np.savez(arrays, **named)
@@ -34,6 +37,17 @@ def write_folder(folder: Path, description: Description, linear: Linear) -> None
     folder.mkdir(parents=True, exist_ok=True)
     (folder / ARRAYS).write_bytes(arrays.getbuffer())
     (folder / HEADER).write_text(json.dumps(header, indent=2) + "\n", encoding="utf-8")
+
+
+def _check_replaceable(folder: Path) -> None:
+    """A model's header is its record: it names its writer, and the checksum of the arrays."""
+    known: dict[str, list[str]] = {}
+    with suppress(OSError, ValueError):
+        match json.loads((folder / HEADER).read_bytes()):
+            case {"written_by": str(by), "arrays_sha256": str(sha)} if by.startswith("proxflow "):
+                known = {HEADER: [ANY_CONTENT], ARRAYS: [sha]}
+    for name in (HEADER, ARRAYS):
+        Written(folder, known).check_replaceable(name, "save the model in another folder")
 
 
 def read_folder(folder: Path) -> tuple[Description, Linear]:

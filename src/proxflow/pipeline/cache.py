@@ -3,13 +3,13 @@
 import hashlib
 import json
 import shutil
-import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from proxflow.errors import DamagedStoreError, ProxflowError
+from proxflow.ownership import occupied, write_json, write_text
 
 RECEIPT = "done.json"
 FILES = "files"
@@ -19,23 +19,14 @@ FITS = "lambdas"
 _FAILED = "failed"
 _HELD = "unpublished"
 _KEY_DIGITS = 20
+KEY_PATTERN = "[0-9a-f]" * _KEY_DIGITS
+_STORES = ("*.zarr", ".*.tmp")
+_MARKERS = (RECEIPT, _FAILED, ".*.draft")
 
 
 def key_of(*parts: object) -> str:
     """80 bits of a digest of JSON values. The order of a mapping's keys does not count."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:_KEY_DIGITS]
-
-
-def write_text(path: Path, text: str) -> None:
-    """A reader finds the old file or the whole new one."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{uuid.uuid4().hex}.draft")
-    draft.write_text(text, encoding="utf-8")
-    draft.replace(path)
-
-
-def write_json(path: Path, content: object) -> None:
-    write_text(path, json.dumps(content, indent=2, ensure_ascii=False) + "\n")
 
 
 @dataclass(frozen=True)
@@ -79,17 +70,24 @@ class Cache:
             raise DamagedStoreError(path, "cannot be read") from None
 
     def create(self) -> None:
-        """It holds a copy of the data, which must not slip into a commit of the results."""
-        if not self.exists():
+        """A folder with another's files in it is not taken over, as all in the cache is ours."""
+        others = [path for path in self.root.glob("*") if path.is_dir() or path.stat().st_size]
+        if others and not self.exists():
+            raise ProxflowError(
+                f"{self.root}/ is where proxflow keeps its cache, but it holds {others[0].name}, "
+                "which proxflow did not write.\nMove that, or run from another folder."
+            )
+        (self.root / _HELD).mkdir(parents=True, exist_ok=True)
+        # It holds a copy of the data, which must not slip into a commit of the results.
+        if not occupied(self.root / ".gitignore"):
             write_text(self.root / ".gitignore", "*\n")
-            (self.root / _HELD).mkdir(exist_ok=True)
 
     def exists(self) -> bool:
         """Other programs have folders named .cache too."""
         return (self.root / _HELD).is_dir()
 
     def entries(self) -> list[str]:
-        folders = self.root.glob(f"*/{'[0-9a-f]' * _KEY_DIGITS}/")
+        folders = (f for f in self.root.glob(f"*/{KEY_PATTERN}/") if not f.is_symlink())
         return sorted(folder.relative_to(self.root).as_posix() for folder in folders)
 
     def hold(self, name: str, entries: Iterable[str]) -> None:
@@ -111,7 +109,7 @@ class Cache:
         return next((receipt.error for receipt in receipts if receipt and receipt.error), None)
 
     def begin(self, entry: str) -> Path:
-        """An empty folder for the entry."""
+        """The entry's folder, with nothing left of an earlier attempt."""
         folder = self.folder(entry)
         if folder.exists() and any(folder.iterdir()):
             self.discard(entry)
@@ -146,10 +144,23 @@ class Cache:
             ) from None
 
     def remove(self, entries: Iterable[str]) -> None:
+        """A file that someone has left in an entry's folder stays there."""
         for entry in entries:
-            self.receipt_path(entry).unlink(missing_ok=True)
-            if self.folder(entry).exists():
-                shutil.rmtree(self.folder(entry))
+            folder, made = self.folder(entry), self._result_files(entry)
+            for file in (*(f for pattern in _MARKERS for f in folder.glob(pattern)), *made):
+                file.unlink(missing_ok=True)
+            for store in [path for pattern in _STORES for path in folder.glob(f"{pattern}/")]:
+                shutil.rmtree(store)
+            for inner in sorted(folder.glob("**/"), reverse=True):
+                with suppress(OSError):  # It is not empty.
+                    inner.rmdir()
+
+    def _result_files(self, entry: str) -> list[Path]:
+        """Those that the receipt lists, or all that an unfinished job has left."""
+        with suppress(DamagedStoreError):
+            if receipt := self.receipt(entry):
+                return [self.folder(entry) / FILES / name for name in receipt.checksums]
+        return files_in(self.folder(entry) / FILES)
 
     def forget_failures(self) -> None:
         self.remove(entry for entry in self.entries() if (self.folder(entry) / _FAILED).exists())
@@ -166,8 +177,3 @@ class Cache:
 
 def files_in(folder: Path) -> list[Path]:
     return sorted(path for path in folder.rglob("*") if path.is_file())
-
-
-def checksum(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -5,7 +5,7 @@ import io
 from pathlib import Path
 
 from proxflow.errors import ProxflowError
-from proxflow.pipeline.cache import write_text
+from proxflow.ownership import write_text
 
 SCHEME = "sklearn://"
 NAMES = ("breast_cancer", "diabetes", "digits", "iris", "wine")

@@ -10,8 +10,9 @@ from pathlib import Path
 
 from proxflow.errors import ProxflowError
 from proxflow.ingest import Source, list_sources
+from proxflow.ownership import write_json
 from proxflow.pipeline import examples
-from proxflow.pipeline.cache import key_of, write_json
+from proxflow.pipeline.cache import key_of
 from proxflow.progress import Advance, progress
 
 _BLOCK_BYTES = 1 << 20

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 from proxflow.config import Config
 from proxflow.config.effects import DEFAULTS, setting, with_settings
@@ -90,6 +91,10 @@ class Plan:
     @property
     def digests(self) -> dict[str, str]:
         return self.train.digests | self.test.digests
+
+    @property
+    def local_files(self) -> list[Path]:
+        return [file.local for file in (*self.train.files, *self.test.files) if file.local]
 
     def served_by(self, job: Job) -> list[Experiment]:
         lineages = {name: last.lineage for name, last in self.outcomes.items()}

@@ -5,8 +5,9 @@ import time
 from proxflow import results
 from proxflow.config.grid import Experiment
 from proxflow.errors import DamagedStoreError
+from proxflow.ownership import checksum
 from proxflow.pipeline import lock
-from proxflow.pipeline.cache import FILES, Cache, Receipt, checksum, key_of
+from proxflow.pipeline.cache import FILES, Cache, Receipt, key_of
 from proxflow.pipeline.plan import Plan
 from proxflow.pipeline.publication import Publication
 
@@ -28,12 +29,13 @@ def publish(plan: Plan, cache: Cache, publication: Publication) -> None:
         fits_computed=sum(receipt.fits_computed for receipt in fresh.values()),
         metric=plan.study.named_metric,
     )
-    draft = cache.begin(f"drafts/{key_of(name)}")
+    draft = cache.begin(f"drafts/{key_of(name)}") / FILES
     results.assemble(draft, entries, facts)
     results.record_seconds(draft, {"leaderboard": time.perf_counter() - started})
     used = {*plan.jobs, *(entry for receipt in receipts.values() for entry in receipt.uses)}
     failed = [entry.id for entry in entries if entry.error and entry.id in plan.outcomes]
-    publication.replace(draft, plan.key, used, failed)
+    publication.replace(draft, plan.key, used, failed, plan.local_files)
+    cache.remove([f"drafts/{key_of(name)}"])
     cache.release(name)
 
 

@@ -22,8 +22,9 @@ from proxflow.pipeline.cache import Cache
 from proxflow.pipeline.host import Host
 from proxflow.pipeline.inputs import survey
 from proxflow.pipeline.interrupts import Interrupts
+from proxflow.pipeline.manifest import SUMMARY
 from proxflow.pipeline.plan import Job, Plan, plan_jobs
-from proxflow.pipeline.publication import Publication
+from proxflow.pipeline.publication import Publication, result_names
 from proxflow.pipeline.startup import loading
 
 if TYPE_CHECKING:
@@ -71,9 +72,18 @@ class Session:
                 self._settle()
             data, memory = self.study.config.data, Path(".snakemake/proxflow").absolute()
             plan = plan_jobs(self.study, survey(data.path, memory), survey(data.test, memory))
+            if self.host.is_main_process:
+                self.publication.check_replaceable(result_names(self.study), plan.local_files)
             if starting and self.host.forces_fits:
                 self.cache.forget_fits(self.study.config.name, plan.jobs)
             return plan
+
+    def check_outputs(self) -> None:
+        """Snakemake deletes a job's outputs by their names, so no job may be planned over a file
+        of the user's. A module must know that before its data, and so its plan, exists."""
+        with self._explained():
+            if self.host.is_main_process and "plan" not in vars(self):
+                self.publication.check_replaceable(result_names(self.study))
 
     def receipt(self, stage: str) -> str:
         """The output pattern of a stage's rule."""
@@ -123,8 +133,9 @@ class Session:
 
         folder, started = self.publication.folder, time.perf_counter()
         with self._explained():
-            write_report(folder)
-            record_seconds(folder, {"report": time.perf_counter() - started})
+            with self.publication.amending([*self.publication.pages(), SUMMARY]):
+                write_report(folder)
+                record_seconds(folder, {"report": time.perf_counter() - started})
             if log.isEnabledFor(logging.INFO):
                 log.info("\n%s", closing_summary(folder))
             else:
@@ -135,11 +146,10 @@ class Session:
         """A grid that lost experiments has its results, and still ends with an error."""
         self.stop_cluster()
         self.host.cancel_timers()
-        manifest = self.publication.manifest()
         with self._explained():
-            if manifest and manifest.failed:
+            if failed := self.publication.manifest().failed:
                 raise ProxflowError(
-                    f"{len(manifest.failed)} of {len(self.study.experiments)} experiments failed. "
+                    f"{len(failed)} of {len(self.study.experiments)} experiments failed. "
                     f"{self.result('leaderboard.csv')} gives the reasons, and ranks the others."
                 )
 

@@ -11,7 +11,8 @@ from proxflow.features import Featurizer, featurize, scale
 from proxflow.ingest import format_notes, ingest, ingest_like
 from proxflow.metrics import ScoreSource, diagnose, measure
 from proxflow.model import Model, build_model
-from proxflow.pipeline.cache import FILES, checksum, files_in
+from proxflow.ownership import checksum
+from proxflow.pipeline.cache import FILES, files_in
 from proxflow.pipeline.names import names_of
 from proxflow.pipeline.plan import fits_entry
 from proxflow.pipeline.work import Made, Work

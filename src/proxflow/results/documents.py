@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from proxflow.data.table import ColumnNote
 from proxflow.errors import ProxflowError
 from proxflow.metrics import Diagnostics
+from proxflow.ownership import write_text
 
 FORMAT_VERSION = 1
 EXPERIMENTS = "experiments"
@@ -29,9 +30,7 @@ class Document(Record):
 
     def write(self, folder: Path) -> None:
         text = self.model_dump_json(by_alias=True, indent=self.indent)
-        draft = folder / f".{self.file}"
-        draft.write_text(text + "\n", encoding="utf-8")
-        draft.replace(folder / self.file)
+        write_text(folder / self.file, text + "\n")
 
     @classmethod
     def read(cls, folder: Path) -> Self:

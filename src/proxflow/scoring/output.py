@@ -1,6 +1,5 @@
 """A CSV or Parquet file that is written in blocks, and appears whole or not at all."""
 
-import uuid
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -10,7 +9,10 @@ from typing import Any
 import pyarrow as pa
 
 from proxflow.errors import ProxflowError
+from proxflow.ownership import replacing
 from proxflow.spreadsheet import csv_bytes
+
+_REMEDY = "choose another output"
 
 
 @dataclass(frozen=True)
@@ -46,16 +48,14 @@ def encoder_for(out: Path) -> Callable[[pa.Table], OutputBlock]:
 @contextmanager
 def writing(out: Path) -> Iterator[Callable[[OutputBlock], None]]:
     """Yield a function that appends a block. The first block sets the columns."""
-    target = out.resolve()
-    draft = target.with_name(f".{uuid.uuid4().hex}{out.suffix.lower()}")
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with ExitStack() as stack:
-            stack.callback(draft.unlink, missing_ok=True)
-            with pa.output_stream(draft) as stream, ExitStack() as writers:
-                is_csv = encoder_for(out) is as_csv
-                yield _CsvAppender(stream) if is_csv else _ParquetAppender(stream, writers)
-            draft.replace(target)
+        with (
+            replacing(out.resolve() if out.is_symlink() else out, _REMEDY) as draft,
+            pa.output_stream(draft) as stream,
+            ExitStack() as writers,
+        ):
+            is_csv = encoder_for(out) is as_csv
+            yield _CsvAppender(stream) if is_csv else _ParquetAppender(stream, writers)
     except OSError as error:
         raise ProxflowError(f"Cannot write {out}: {error.strerror or error}.") from None
 
