@@ -7,15 +7,16 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.core.caching import NullCache
+
+from proxflow.kernels.disk_cache import cache_for
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_OPTIONS: dict[str, Any] = {"cache": True, "nogil": True, "error_model": "numpy"}
-
 
 def kernel(function: F) -> F:
-    """Compile on first use, keep the result on disk, and run without the GIL."""
-    return cast(F, numba.njit(function, **_OPTIONS))
+    """Compile on first use, keep the result on disk if possible, and run without the GIL."""
+    return _compiled(function)
 
 
 def variant(label: object) -> Callable[[F], F]:
@@ -31,12 +32,18 @@ def variant(label: object) -> Callable[[F], F]:
 
 def reordered(function: F) -> F:
     """A kernel whose sums may be added up in any order, so that they vectorize."""
-    return cast(F, numba.njit(function, fastmath={"reassoc", "contract"}, **_OPTIONS))
+    return _compiled(function, fastmath={"reassoc", "contract"})
 
 
 def inlined(function: F) -> F:
     """A piece of a kernel, compiled into its callers."""
     return cast(F, numba.njit(function, inline="always", error_model="numpy"))
+
+
+def _compiled(function: F, **options: Any) -> F:
+    dispatcher: Any = numba.njit(function, nogil=True, error_model="numpy", **options)
+    dispatcher._cache = cache_for(function)
+    return cast(F, dispatcher)
 
 
 class _Notice(event.Listener):
@@ -51,9 +58,10 @@ class _Notice(event.Listener):
     @staticmethod
     @cache
     def _say() -> None:
-        logging.getLogger("proxflow").info(
-            "Compiling kernels for this machine. Later runs skip this."
-        )
+        outlook = "Later runs skip this."
+        if isinstance(cache_for(kernel), NullCache):
+            outlook = "To keep them for later runs, set NUMBA_CACHE_DIR to a writable folder."
+        logging.getLogger("proxflow").info("Compiling kernels for this machine. %s", outlook)
 
 
 event.register("numba:compile", _Notice())
