@@ -31,8 +31,9 @@ def anonymous_bytes(process: psutil.Process) -> int:
 
 def evict(folder: Path) -> None:
     """`os.walk` passes over folders that the run renames meanwhile; `rglob` would raise."""
-    for parent in (parent for parent, _, files in os.walk(folder) if "c.0" in files):
-        with suppress(OSError), Path(parent, "c.0").open("rb") as opened:
+    files = (Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
+    for chunk in (file for file in files if file.name.startswith("c.0")):
+        with suppress(OSError), chunk.open("rb") as opened:
             os.fdatasync(opened.fileno())
             os.posix_fadvise(opened.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 

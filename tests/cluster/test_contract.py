@@ -58,7 +58,7 @@ def test_map_is_ordered_and_lazy(executor):
 
 def test_errors_arrive_intact_and_quietly(executor, tmp_path, capfd, caplog):
     pieces = numbered(ZarrSink(tmp_path), 4)
-    file = Path(pieces[3].path, "rest", "c.0")
+    file = Path(pieces[3].path, "n", "c.0")
     file.unlink()
     with pytest.raises(DamagedStoreError) as raised:
         executor.reduce("load", pieces, lambda run: len([p.load() for p in run]), operator.add)

@@ -8,18 +8,24 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
+import dask.array
 import numpy as np
 import psutil
 import pytest
+import xarray
 import zarr
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as hnp
 
 from proxflow.arrays import Array
 from proxflow.config.settings import LambdaGrid, ModelConfig
 from proxflow.data.chunks import Chunk, MemorySink
 from proxflow.data.foreign import open_arrays
 from proxflow.data.mapped import Maps
+from proxflow.data.records import pack, unpack
 from proxflow.data.store import ZarrSink, load_record, save_record
-from proxflow.data.table import Labels
+from proxflow.data.table import Coded, Labels, Rows, Strings
 from proxflow.errors import DamagedStoreError, ProxflowError
 
 ARRAYS = {
@@ -61,18 +67,57 @@ def test_arrays_come_back_contiguous_and_read_only(tmp_path, stored):
         assert not array.flags.writeable
 
 
-def test_zarr_itself_reads_the_store(chunk):
-    group = zarr.open_group(chunk.path, mode="r", zarr_format=3)
-    home, start, dtype, shape = json.loads(group.attrs["proxflow"]["content"])["spans"]["strided"]
-    found = np.frombuffer(group[home][start:], dtype, shape[0])
-    np.testing.assert_array_equal(found, ARRAYS["strided"])
+def test_zarr_and_dask_read_each_array_by_its_name_and_type(chunk):
+    group = zarr.open_group(chunk.path, mode="r", use_consolidated=False)
+    assert set(group) == set(ARRAYS)
+    for name, array in ARRAYS.items():
+        np.testing.assert_array_equal(group[name][...], array, strict=True)
+    matrix = dask.array.from_zarr(chunk.path, component="matrix")
+    assert matrix.sum().compute(scheduler="synchronous") == 66
 
 
-def test_a_large_array_is_a_zarr_array_of_its_own(tmp_path):
-    arrays = {"small": np.arange(3), "large": np.arange(2**22 + 2, dtype=float).reshape(2, -1)}
-    chunk = ZarrSink(tmp_path).write("part", 1, arrays)
-    np.testing.assert_equal(dict(chunk.load()), arrays)
-    np.testing.assert_array_equal(zarr.open_group(chunk.path)["main"][:], arrays["large"].ravel())
+def test_xarray_opens_a_chunk_with_its_rows_as_a_dimension(tmp_path):
+    def coded(codes, letters):
+        offsets = np.arange(len(letters) + 1)
+        return Coded(np.array(codes, np.int32), Strings(np.frombuffer(letters, np.uint8), offsets))
+
+    columns = (coded([0, 1, 0, 1], b"ab"), coded([2, 1, 0, -1], b"xyz"))
+    rows = Rows(4, ARRAYS["matrix"], categorical=columns, target=np.arange(4.0))
+    stored = ZarrSink(tmp_path).write("part", 4, pack(rows))
+    dataset = xarray.open_zarr(stored.path, chunks=None)
+    assert dataset["numeric"].dims == ("numeric_0", "row")
+    last = dataset.isel(row=3)
+    assert (last["target"], last["categorical.codes"].values.tolist()) == (3, [1, -1])
+    assert dataset["categorical.levels.data"].values.tobytes() == b"abxyz"
+    assert dataset["categorical.levels.data"].attrs["offsets"] == [0, 2, 5]
+    assert unpack(Rows, stored.load()).categorical[1].levels.to_list() == ["x", "y", "z"]
+
+
+@given(
+    st.dictionaries(
+        st.from_regex(r"[ab](\.[0-2])?(\.c)?|[01]", fullmatch=True),
+        hnp.arrays(
+            st.sampled_from(["?", "u1", "i4", "f4", ">f8"]),
+            hnp.array_shapes(min_dims=0, max_dims=2, min_side=0, max_side=2),
+        ),
+    )
+)
+@settings(max_examples=40)
+def test_any_arrays_come_back_and_zarr_finds_all_their_values(tmp_path_factory, arrays):
+    stored = ZarrSink(tmp_path_factory.mktemp("store")).write("part", 2, arrays)
+    np.testing.assert_equal(dict(stored.load()), arrays)
+    found = [array[...] for _, array in zarr.open_group(stored.path, mode="r").arrays()]
+
+    def values(arrays):
+        return np.sort(np.concatenate([[], *(np.ravel(array) for array in arrays)]))
+
+    np.testing.assert_array_equal(values(found), values(arrays.values()))
+
+
+def test_the_files_do_not_grow_with_the_columns(tmp_path):
+    arrays = {f"categorical.{column}.codes": np.arange(4) for column in range(1000)}
+    ZarrSink(tmp_path).write("part", 4, arrays)
+    assert len(list(tmp_path.rglob("*"))) == 5
 
 
 def test_a_handle_pickles_without_its_arrays(tmp_path):
@@ -103,7 +148,7 @@ def flip_a_bit(file):
 def test_damage_is_never_read_as_data(tmp_path, chunk, damage, reason, seen_before):
     if seen_before:
         chunk.load()
-    damage(tmp_path / "part.zarr" / "rest" / "c.0")
+    damage(tmp_path / "part.zarr" / "matrix" / "c.0.0")
     chunk.prefetch()
     with pytest.raises(DamagedStoreError, match=reason) as raised:
         chunk.load()
@@ -114,7 +159,7 @@ def test_damage_is_never_read_as_data(tmp_path, chunk, damage, reason, seen_befo
     ("old", "new", "reason"),
     [
         ("[3, 4]", "[4, 3]", "checksum"),
-        ('"format": 1', '"format": 9', "format 9"),
+        ('"format": 2', '"format": 1', "format 1"),
         ("{", "", "corrupt"),
     ],
 )

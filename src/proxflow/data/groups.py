@@ -1,18 +1,15 @@
-"""Named arrays as one Zarr v3 group, written by Zarr and read by mapping its files.
+"""Named arrays as one Zarr v3 group, which is written and mapped without a copy.
 
-Creating a Zarr array takes milliseconds, so a group has at most two: `main`, if one array makes up
-most of the data, and the bytes of the `rest`. The group's attributes say where each array lies.
-Each Zarr array is a single uncompressed chunk followed by its CRC32C.
+Zarr itself takes milliseconds to create an array and copies its bytes twice, so the few files that
+its specification asks for are written here. `layout` says which arrays there are.
 """
 
 import errno
 import json
-import math
 import os
 import shutil
 import uuid
-from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,67 +20,40 @@ import numpy as np
 
 from proxflow.arrays import Array
 from proxflow.data.chunks import Arrays
+from proxflow.data.layout import ZarrArray, lay_out
 from proxflow.errors import DamagedStoreError, ProxflowError
 
-FORMAT = 1
+FORMAT = 2
 METADATA = "zarr.json"
-_MAIN, _REST, _DATA = "main", "rest", "c.0"
-_WORTH_AN_ARRAY = 2**24
-_ALIGNMENT = 64
 _CRC_BYTES = 4
 _CRC_STEP = 2**20
 _PAGE = 4096
 
 
 @dataclass(frozen=True)
-class _Span:
-    """Where an array lies: in which Zarr array, and from which byte."""
-
-    home: str
-    start: int
-    dtype: str
-    shape: tuple[int, ...]
-
-    @property
-    def stop(self) -> int:
-        return self.start + math.prod(self.shape) * np.dtype(self.dtype).itemsize
-
-    def view(self, body: Array) -> Array:
-        little_endian = np.dtype(self.dtype).newbyteorder("<")
-        return body[self.start : self.stop].view(little_endian).reshape(self.shape)
-
-
-@dataclass(frozen=True)
 class Header:
-    spans: Mapping[str, _Span]
-    lengths: Mapping[str, int]
-    """Of each Zarr array, in bytes."""
+    arrays: Sequence[ZarrArray]
     note: Any
     """Whatever JSON the writer added."""
 
 
-def write_group(path: Path, arrays: Arrays, note: Any = None) -> None:
+def write_group(path: Path, arrays: Arrays, note: Any = None, rows: int | None = None) -> None:
     """The group appears whole or not at all."""
-    import zarr  # Slow to import, and readers do without it.
-    from zarr.codecs import Crc32cCodec
-
-    header = _lay_out(arrays, note)
+    header = Header(lay_out(arrays, rows), note)
+    nodes = {stored.name: stored.metadata(rows) for stored in header.arrays}
+    group = {
+        "zarr_format": 3,
+        "node_type": "group",
+        "attributes": {"proxflow": _sealed(header)},
+        # xarray looks for this copy first, and warns without it.
+        "consolidated_metadata": {"kind": "inline", "must_understand": False, "metadata": nodes},
+    }
     with _published(path) as draft:
-        with _written_to(draft) as store:
-            zarr.create_group(store, zarr_format=3, attributes={"proxflow": _sealed(header)})
-        for home in header.lengths:
-            content = _content(arrays, header, home)
-            with _written_to(draft / home) as store:
-                zarr.create_array(
-                    store,
-                    zarr_format=3,
-                    shape=content.shape,
-                    chunks=content.shape,
-                    dtype=content.dtype,
-                    compressors=Crc32cCodec(),
-                    chunk_key_encoding={"name": "default", "separator": "."},
-                    config={"write_empty_chunks": True},
-                )[:] = content
+        _write_node(draft, group)
+        for stored in header.arrays:
+            _write_node(draft / stored.name, nodes[stored.name])
+            if stored.nbytes:
+                _write_chunk(draft / stored.chunk_key, stored, arrays)
 
 
 def read_header(path: Path) -> Header:
@@ -100,69 +70,40 @@ def read_header(path: Path) -> Header:
     if google_crc32c.value(str(text).encode()) != checksum:
         raise DamagedStoreError(file, "fails its checksum")
     content = json.loads(text)
-    spans = {
-        name: _Span(home, start, dtype, tuple(shape))
-        for name, (home, start, dtype, shape) in content["spans"].items()
-    }
-    return Header(spans, content["lengths"], content["note"])
+    return Header([ZarrArray(**stored) for stored in content["arrays"]], content["note"])
 
 
 def data_files(path: Path, header: Header) -> tuple[str, ...]:
-    return tuple(str(path / home / _DATA) for home in header.lengths)
+    return tuple(f"{path}/{stored.chunk_key}" for stored in header.arrays if stored.nbytes)
 
 
 def map_arrays(path: Path, header: Header, *, verify: bool = True) -> Arrays:
     """Read-only views of the files. They take page cache, not anonymous memory."""
-    bodies = {
-        home: _map_file(path / home / _DATA, length, verify)
-        for home, length in header.lengths.items()
-    }
-    return {name: span.view(bodies[span.home]) for name, span in header.spans.items()}
-
-
-def _lay_out(arrays: Arrays, note: Any) -> Header:
-    spans: dict[str, _Span] = {}
-    lengths: Counter[str] = Counter()
-    # An array of its own spares the main one a copy, and costs as much as copying megabytes.
-    large = max(sum(array.nbytes for array in arrays.values()) / 2, _WORTH_AN_ARRAY)
-    for name, array in arrays.items():
-        home = _MAIN if array.nbytes > large else _REST
-        start = -(-lengths[home] // _ALIGNMENT) * _ALIGNMENT
-        spans[name] = _Span(home, start, array.dtype.name, array.shape)
-        lengths[home] = max(spans[name].stop, 1)  # Zarr has no chunks of length 0.
-    return Header(spans, lengths, note)
-
-
-def _content(arrays: Arrays, header: Header, home: str) -> Array:
-    members = {name: span for name, span in header.spans.items() if span.home == home}
-    if home == _MAIN:
-        return arrays[next(iter(members))].reshape(-1)
-    body = np.zeros(header.lengths[home], np.uint8)
-    for name, span in members.items():
-        span.view(body)[...] = arrays[name]
-    return body
+    arrays: dict[str, Array] = {}
+    for stored in header.arrays:
+        arrays |= stored.views(_map_file(path / stored.chunk_key, stored.nbytes, verify))
+    return arrays
 
 
 def _sealed(header: Header) -> dict[str, Any]:
-    """Zarr's checksums leave the attributes out, so they carry their own.
-
-    The content is one text, because Zarr is slow to copy and indent a tree.
-    """
-    spans = {name: (s.home, s.start, s.dtype, s.shape) for name, s in header.spans.items()}
-    text = json.dumps({"spans": spans, "lengths": header.lengths, "note": header.note})
+    """Zarr's checksums leave the metadata out, so what we read of it carries its own."""
+    text = json.dumps({"arrays": list(map(vars, header.arrays)), "note": header.note})
     return {"format": FORMAT, "content": text, "crc32c": google_crc32c.value(text.encode())}
 
 
-@contextmanager
-def _written_to(folder: Path) -> Iterator[Any]:
-    """A store for one Zarr node. Zarr's store on disk changes threads for each of many probes."""
-    from zarr.storage import MemoryStore
-
-    files: dict[str, Any] = {}
-    yield MemoryStore(files)
+def _write_node(folder: Path, metadata: object) -> None:
     folder.mkdir(parents=True)
-    for name, buffer in files.items():
-        (folder / name).write_bytes(buffer.as_numpy_array().data)
+    (folder / METADATA).write_bytes(json.dumps(metadata).encode())
+
+
+def _write_chunk(path: Path, stored: ZarrArray, arrays: Arrays) -> None:
+    crc = 0
+    with path.open("wb") as file:
+        for name in stored.members:
+            body = np.ascontiguousarray(arrays[name], stored.stored_dtype).ravel().view(np.uint8)
+            file.write(body.data)
+            crc = _checksum(body, crc)
+        file.write(crc.to_bytes(_CRC_BYTES, "little"))
 
 
 @contextmanager
@@ -193,11 +134,10 @@ def _rename_over(draft: Path, path: Path) -> None:
 
 
 def _map_file(file: Path, length: int, verify: bool) -> Array:
-    import pyarrow as pa  # Its maps outlive their descriptors; those of `mmap` do not.
-
+    if not length:
+        return np.frombuffer(b"", np.uint8)
     try:
-        with pa.memory_map(os.fspath(file)) as source:
-            raw = np.frombuffer(source.read_buffer(), np.uint8)
+        raw = np.frombuffer(file.read_bytes() if length < _PAGE else _mapped(file), np.uint8)
     except FileNotFoundError:
         raise DamagedStoreError(file, "is missing") from None
     expected = length + _CRC_BYTES
@@ -209,11 +149,18 @@ def _map_file(file: Path, length: int, verify: bool) -> Array:
     return body
 
 
-def _checksum(body: Array) -> int:
+def _mapped(file: Path) -> Any:
+    import pyarrow as pa  # Its maps outlive their descriptors; those of `mmap` do not.
+
+    with pa.memory_map(os.fspath(file)) as source:
+        return source.read_buffer()
+
+
+def _checksum(body: Array, crc: int = 0) -> int:
     """The checksum holds the GIL, so it goes in steps, and NumPy waits for the disk without it."""
-    crc = 0
     for start in range(0, len(body), _CRC_STEP):
         step = body[start : start + _CRC_STEP]
-        step[:: _PAGE // 4].max()
+        if len(step) > _PAGE:
+            step[:: _PAGE // 4].max()
         crc = google_crc32c.extend(crc, step)
     return crc

@@ -40,7 +40,7 @@ class ZarrSink:
 
     def write(self, name: str, rows: int, arrays: Arrays) -> Chunk:
         path = self.folder / f"{name}.zarr"
-        write_group(path, arrays)
+        write_group(path, arrays, rows=int(rows))
         maps.forget(str(path))
         return StoredChunk(str(path), int(rows))
 
@@ -48,7 +48,7 @@ class ZarrSink:
 def save_record(folder: Path, name: str, record: object) -> None:
     """Store a dataclass. Stored chunks are not copied, but named relative to `folder`."""
     encoder = _Encoder(Path(folder).absolute())
-    tree = encoder.encode(record)
+    tree = encoder.encode(record, "")
     write_group(_record_path(folder, name), encoder.arrays, tree)
 
 
@@ -75,7 +75,8 @@ class _Encoder:
         self.folder = folder
         self.arrays: dict[str, Array] = {}
 
-    def encode(self, value: Any) -> Any:
+    def encode(self, value: Any, path: str) -> Any:
+        """An array is named after its dotted `path` in the record."""
         if isinstance(value, np.generic):
             value = value.item()
         if isinstance(value, float) and not np.isfinite(value):
@@ -83,21 +84,21 @@ class _Encoder:
         if value is None or isinstance(value, str | int | float):
             return value
         if isinstance(value, tuple | list):
-            return [self.encode(item) for item in value]
+            return [self.encode(item, f"{path}.{index}") for index, item in enumerate(value)]
         if isinstance(value, np.ndarray):
-            self.arrays[key := str(len(self.arrays))] = value
+            self.arrays[key := path.removeprefix(".")] = value
             return {"array": key}
         if isinstance(value, StoredChunk):
             return {"chunk": [os.path.relpath(value.path, self.folder), value.rows]}
         if isinstance(value, Mapping):
-            return {"mapping": self.encode(list(value.items()))}
+            return {"mapping": self.encode(list(value.items()), path)}
         if is_dataclass(value):
-            given = {f.name: self.encode(getattr(value, f.name)) for f in fields(value) if f.init}
-            return {type(value).__name__: given}
-        if isinstance(value, BaseModel):
-            given = {name: self.encode(item) for name, item in value}
-            return {type(value).__name__: given}
-        raise TypeError(f"A record cannot hold a {type(value).__name__}.")
+            given = {f.name: getattr(value, f.name) for f in fields(value) if f.init}
+        elif isinstance(value, BaseModel):
+            given = dict(value)
+        else:
+            raise TypeError(f"A record cannot hold a {type(value).__name__}.")
+        return {type(value).__name__: {k: self.encode(v, f"{path}.{k}") for k, v in given.items()}}
 
 
 @dataclass(frozen=True)

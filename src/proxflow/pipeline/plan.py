@@ -10,6 +10,7 @@ from proxflow.config.effects import DEFAULTS, setting, with_settings
 from proxflow.config.grid import Experiment
 from proxflow.config.study import Study
 from proxflow.config.validation import KEYS
+from proxflow.data.groups import FORMAT
 from proxflow.pipeline.cache import FITS, key_of
 from proxflow.pipeline.inputs import Inputs
 
@@ -141,5 +142,5 @@ def _job(
 ) -> Job:
     seen = with_settings(DEFAULTS, {key: setting(config, key) for key in keys})
     settings = seen.model_dump(include={key.partition(".")[0] for key in keys})
-    key = key_of(stage, VERSIONS[stage], [job.key for job in inputs], settings, more)
+    key = key_of(stage, VERSIONS[stage], FORMAT, [job.key for job in inputs], settings, more)
     return Job(stage, key, seen, {job.stage: job for job in inputs})
