@@ -12,6 +12,7 @@ from pydantic import (
 )
 
 Auto = Literal["auto"]
+FormatName = Literal["csv", "jsonl", "parquet", "delta", "xlsx", "arff", "libsvm", "npz", "zarr"]
 RegressionLoss = Literal["squared", "poisson"]
 ClassLoss = Literal["logistic", "multinomial", "hinge", "squared_hinge"]
 LossName = Literal[RegressionLoss, ClassLoss]
@@ -45,7 +46,8 @@ class Section(BaseModel):
 class DataConfig(Section):
     path: Names = ()
     target: str | None = None
-    format: Literal["auto", "csv", "jsonl", "parquet", "libsvm", "npz", "zarr"] = "auto"
+    format: Literal[Auto, FormatName] = "auto"
+    sheet: str | None = None
     test: Names = ()
     holdout: Share | None = None
     numeric: Names = ()
@@ -63,6 +65,7 @@ class DataConfig(Section):
     delimiter: str = "auto"
     decimal: str = "auto"
     quote: str = "auto"
+    escape: str = "auto"
     encoding: str = "utf-8"
     missing: Names = ()
     fraction: float = Field(default=1.0, gt=0, le=1)

@@ -15,7 +15,7 @@ from proxflow.errors import ConfigError, ProxflowError
 
 _KEY = re.compile(r"\b[a-z]+\.\w+")
 _FILE_KEYS = ("path", "target", "format", "test", "holdout", "positive", "columns")
-_SPELLING_KEYS = ("delimiter", "decimal", "quote", "encoding")
+_SPELLING_KEYS = ("delimiter", "decimal", "quote", "escape", "encoding", "sheet")
 _WORKFLOW_ONLY = {
     *(f"data.{key}" for key in (*_FILE_KEYS, *_SPELLING_KEYS)),
     *(key for key in KEYS if key.startswith("cluster.")),
