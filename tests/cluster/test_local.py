@@ -1,13 +1,18 @@
 import logging
 import operator
+import os
 import re
+import signal
 import socket
 import ssl
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from itertools import count
+from types import SimpleNamespace
 from urllib.request import ProxyHandler, build_opener
 
 import numpy as np
@@ -17,7 +22,7 @@ import pytest
 from dask_processes import eventually, free_port
 from threadpoolctl import threadpool_info
 
-from proxflow.cluster import open_executor
+from proxflow.cluster import launch, open_executor, waiting
 from proxflow.config.settings import ClusterConfig
 from proxflow.data.chunks import MemoryChunk
 from proxflow.errors import ProxflowError
@@ -115,6 +120,52 @@ def test_the_dashboard_and_the_report_name_the_stages(tmp_path, caplog):
         link = re.search(r"http://127\.0\.0\.1:\d+/status", caplog.text)[0]
         assert b"Dask Diagnostic UI" in build_opener(ProxyHandler({})).open(link, timeout=60).read()
     assert '"gradient"' in (tmp_path / "dask-report.html").read_text()
+
+
+def test_only_a_pass_that_was_brief_skips_the_clusters_scheduler(tmp_path, monkeypatch):
+    def on_workers(run):
+        return [not threading.current_thread().name.startswith("proxflow")]
+
+    for seconds, expected in ((60, [True, False]), (0, [True, True])):
+        monkeypatch.setattr(launch, "BRIEF_SECONDS", seconds)
+        with open_executor(ClusterConfig(workers=2), tmp_path) as executor:
+            passes = [executor.reduce("where", PIECES, on_workers, operator.add) for _ in range(2)]
+        assert passes == [2 * [where] for where in expected]
+
+
+SUSPENDED = """
+import operator, pathlib, sys
+from proxflow.cluster import open_executor
+from proxflow.config.settings import ClusterConfig
+import distributed.scheduler
+distributed.scheduler.heartbeat_interval = lambda workers: 0.05  # Dask waits for ten of them.
+with open_executor(ClusterConfig(workers=1, timeout=5), pathlib.Path()) as executor:
+    print("started", flush=True)
+    sys.stdin.readline()
+    print(list(executor.map("negate", [1], int.__neg__)))
+"""
+
+
+def test_a_run_that_is_suspended_past_the_workers_time_to_live_goes_on(tmp_path):
+    environment = os.environ | {"DASK_DISTRIBUTED__SCHEDULER__WORKER_TTL": "200ms"}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    command = [sys.executable, "-c", SUSPENDED]
+    with subprocess.Popen(command, cwd=tmp_path, env=environment, **pipes) as process:
+        try:
+            assert process.stdout.readline() == "started\n"
+            process.send_signal(signal.SIGSTOP)
+            time.sleep(1)
+            process.send_signal(signal.SIGCONT)
+            time.sleep(0.3)
+            assert process.communicate("\n", timeout=30)[0] == "[-1]\n"
+        finally:
+            process.kill()
+
+
+def test_time_spent_suspended_does_not_count_towards_a_timeout(monkeypatch):
+    monkeypatch.setattr(waiting, "time", SimpleNamespace(monotonic=count(0, 3600).__next__))
+    deadline = waiting.Deadline(5)
+    assert [deadline.passed() for _ in range(3)] == [False, False, True]
 
 
 def test_leaving_from_another_thread_ends_a_wait(tmp_path):

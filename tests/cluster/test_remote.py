@@ -7,10 +7,12 @@ import subprocess
 
 import numpy as np
 import pytest
+from dask.task_spec import Task
 from dask_processes import DaskProcesses, eventually, free_port
 from distributed import Client, get_task_stream
 
-from proxflow.cluster import client_executor, graph, open_executor, remote, roster
+from proxflow.cluster import client_executor, network, open_executor, roster
+from proxflow.cluster.reduction import lone_task
 from proxflow.config.settings import ClusterConfig
 from proxflow.data.chunks import MemoryChunk
 from proxflow.errors import ProxflowError
@@ -51,21 +53,46 @@ def test_chunks_in_memory_travel_once_and_leave_with_their_owner(three_workers):
     def where(run):
         return [piece.load()["x"].ctypes.data for piece in run]
 
-    before = set(client.who_has())
     with get_task_stream(client) as stream:
         first = executor.reduce("gradient", pieces, where, operator.add)
         assert executor.reduce("gradient", pieces, where, operator.add) == first
     kinds = [str(task["key"]).strip("('").split("-")[0] for task in stream.data]
     assert (kinds.count("chunk"), kinds.count("gradient")) == (3, 2 * (3 + 1))
     del pieces
-    eventually(lambda: set(client.who_has()) <= before)
+    eventually(lambda: not any(held for key, held in client.who_has().items() if "chunk" in key))
 
 
-def test_a_deep_tree_keeps_the_order(three_workers):
-    blocks = [graph.Call(graph.Outcome, (letter,)) for letter in "abcdefghijk"]
-    merge = graph.Call(graph.merged, (operator.add,))
-    future = graph.submit_reduction(three_workers[1], "join", blocks, merge, fan_in=3)
-    assert future.result(60).unwrap() == "abcdefghijk"
+def test_large_work_reaches_the_workers_as_one_key(three_workers, monkeypatch):
+    monkeypatch.setattr(network, "INLINE_COPIES", 2)
+    client, weights = three_workers[1], np.arange(float(network.INLINE_BYTES))
+    with get_task_stream(client) as stream:
+        total = client_executor(client).reduce("sum", PIECES, lambda run: weights, operator.add)
+    np.testing.assert_array_equal(total, 3 * weights)
+    assert sum("work-input" in str(task["key"]) for task in stream.data) == 1
+
+
+def test_pieces_are_packed_once_and_never_mistaken_for_others(three_workers):
+    class Piece:
+        rows, pickled = 1, 0
+
+        def __init__(self, number):
+            self.number = number
+
+        def prefetch(self):
+            pass
+
+        def __getstate__(self):
+            self.pickled += 1
+            return vars(self)
+
+    executor = client_executor(three_workers[1])
+    for first in range(3):
+        pieces = [Piece(first + number) for number in range(3)]
+        for _ in range(2):
+            seen = executor.reduce("n", pieces, lambda run: [p.number for p in run], operator.add)
+            assert seen == [first, first + 1, first + 2]
+        assert [piece.pickled for piece in pieces] == [1, 1, 1]
+        del pieces
 
 
 def test_a_scheduler_that_cannot_load_the_work_is_named(three_workers):
@@ -73,8 +100,9 @@ def test_a_scheduler_that_cannot_load_the_work_is_named(three_workers):
         def __reduce__(self):
             return importlib.import_module, ("not_installed_there",)
 
+    transport = client_executor(three_workers[1]).transport
     with pytest.raises(ProxflowError, match="scheduler cannot load the tasks of sum"):
-        client_executor(three_workers[1]).reduce("sum", PIECES, FromAnotherEnvironment(), max)
+        transport.compute("sum", lone_task("sum", Task(None, id, FromAnotherEnvironment())))
 
 
 def test_too_little_memory_for_a_worker_is_refused(three_workers, tmp_path):
@@ -94,7 +122,7 @@ def test_fewer_workers_than_asked_for_go_on(three_workers, tmp_path, monkeypatch
 
 
 def test_lost_workers_cost_only_time_and_a_lost_scheduler_is_reported(tmp_path, caplog):
-    weights = np.arange(float(remote.INLINE_BYTES))
+    weights = np.arange(float(network.INLINE_BYTES))
     with DaskProcesses() as dask:
         victim, survivor = dask.add_worker().pid, dask.add_worker().pid
 
@@ -107,7 +135,7 @@ def test_lost_workers_cost_only_time_and_a_lost_scheduler_is_reported(tmp_path, 
             eventually(lambda: len(pids(executor)) == 2)
             total = executor.reduce("gradient", PIECES, gradient, operator.add)
             np.testing.assert_array_equal(total, 15 * weights)
-            assert pids(executor) == [survivor]
+            eventually(lambda: pids(executor) == [survivor])
             assert "Lost the worker" in caplog.text
 
             dask.scheduler.kill()

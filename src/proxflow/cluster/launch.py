@@ -16,11 +16,12 @@ import dask
 from distributed import Client, Security, SpecCluster, performance_report
 
 from proxflow.cluster import machines
-from proxflow.cluster.inprocess import InProcessExecutor
+from proxflow.cluster.executor import DaskExecutor
 from proxflow.cluster.local import local_cluster
+from proxflow.cluster.network import Network
 from proxflow.cluster.privacy import LOOPBACK, without_secrets
-from proxflow.cluster.remote import RemoteExecutor
 from proxflow.cluster.roster import Roster
+from proxflow.cluster.shared import BRIEF_SECONDS, IN_PLACE_ROWS, SharedMemory
 from proxflow.cluster.waiting import Watch, in_background
 from proxflow.config.effects import DEFAULTS
 from proxflow.config.settings import ClusterConfig
@@ -71,7 +72,7 @@ def client_executor(client: Client, marker: Path | None = None) -> Executor:
     """On a cluster that the caller has started, and will close. `Roster` explains `marker`."""
     watch = Watch(DEFAULTS.cluster.timeout)
     roster = Roster(client, watch, marker)
-    return RemoteExecutor(client, roster, roster.budget(), watch)
+    return DaskExecutor(Network(client, roster, watch), roster.budget(), watch)
 
 
 class _Launch:
@@ -120,11 +121,14 @@ class _Launch:
         processes = bool(options.get("processes"))
         budget = local_budget(self.workers, self.memory, processes=processes)
         cluster = self._start(partial(local_cluster, budget.slots, options, self.stack))
-        client = self._connect(partial(Client, cluster))
+        client = self._connect(partial(Client, cluster, direct_to_workers=True))
         log.info("Dask dashboard: %s", cluster.dashboard_link)
         if processes:
-            return RemoteExecutor(client, Roster(client, self.watch), budget, self.watch)
-        return InProcessExecutor(client, budget, self.watch)
+            network = Network(client, Roster(client, self.watch), self.watch)
+            return DaskExecutor(network, budget, self.watch)
+        brief = 0 if self.config.report else BRIEF_SECONDS
+        shared = SharedMemory(client, budget.slots, self.watch, brief)
+        return DaskExecutor(shared, budget, self.watch, IN_PLACE_ROWS)
 
     def _address(self) -> Executor:
         if not self.config.address:
@@ -165,7 +169,7 @@ class _Launch:
         self.stack.enter_context(marker)
         roster = Roster(client, self.watch, Path(marker.name), self.memory, replace_lost)
         roster.gather(workers)
-        return RemoteExecutor(client, roster, roster.budget(), self.watch)
+        return DaskExecutor(Network(client, roster, self.watch), roster.budget(), self.watch)
 
     def _start(self, build: Callable[[], SpecCluster]) -> SpecCluster:
         cluster = self._attempt(build)

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+import dask
 import pyarrow as pa
 from distributed import LocalCluster, Nanny, Worker
 
@@ -20,6 +21,8 @@ def local_cluster(slots: int, options: Mapping[str, Any], stack: ExitStack) -> L
     Dask's transport without a port, `inproc`, looks up the route to a public address.
     """
     stack.enter_context(_native_threads(slots))
+    # A lost process closes its connection. Silence only means that the machine was suspended.
+    stack.enter_context(dask.config.set({"distributed.scheduler.worker-ttl": None}))
     processes = bool(options.get("processes"))
     defaults = {
         "processes": processes,

@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import logging
+import math
 import os
 import threading
 import time
@@ -13,7 +14,7 @@ from typing import Any
 
 from distributed import Client, Worker
 
-from proxflow.cluster.waiting import Watch
+from proxflow.cluster.waiting import CHECK_SECONDS, Deadline, Watch
 from proxflow.data import machine
 from proxflow.data.executor import Budget
 from proxflow.data.mapped import maps
@@ -46,14 +47,22 @@ class Roster:
         self._replace_lost = replace_lost
         self._admitted: dict[str, int] = {}
         """Address -> bytes, in order of arrival, which keeps chunks with their workers."""
+        self._slots: list[str] = []
+        self._refreshed = -math.inf
         self._most = 0
         self._lock = threading.Lock()
 
     def slots(self) -> list[str]:
-        """A worker's address for each of its threads. Waits while there is none."""
-        deadline = time.monotonic() + self._watch.timeout
+        """A worker's address for each of its threads, as of the last second."""
+        if time.monotonic() - self._refreshed > CHECK_SECONDS:
+            self.refresh()
+        return self._slots
+
+    def refresh(self) -> None:
+        """Waits while there is no worker."""
+        deadline = Deadline(self._watch.timeout)
         while not (threads := self._present()):
-            if time.monotonic() > deadline:
+            if deadline.passed():
                 raise ProxflowError(
                     f"No worker arrived in {self._watch.timeout:g} s. Check the queue, and that "
                     "workers can reach the scheduler (cluster.options.interface), "
@@ -65,16 +74,18 @@ class Roster:
         if len(threads) < self._most:
             with suppress(ProxflowError):  # The others can finish without a replacement.
                 self._replace_lost()
-        return [address for address, count in threads.items() for _ in range(count)]
+        self._slots = [address for address, count in threads.items() for _ in range(count)]
+        self._refreshed = time.monotonic()
 
     def gather(self, wanted: int) -> None:
-        self.slots()
-        deadline = time.monotonic() + min(GRACE_SECONDS, self._watch.timeout)
-        while (present := len(self._present())) < wanted:
-            if time.monotonic() > deadline:
+        self.refresh()
+        deadline = Deadline(min(GRACE_SECONDS, self._watch.timeout))
+        while (present := len(set(self._slots))) < wanted:
+            if deadline.passed():
                 log.warning("Starting with %d of %d workers.", present, wanted)
                 return
             self._watch.pause()
+            self.refresh()
 
     def budget(self) -> Budget:
         """Half of a worker's share is for its tasks, and half for the arrays that travel."""

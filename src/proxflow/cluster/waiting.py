@@ -14,6 +14,19 @@ POLL_SECONDS = 0.1
 CHECK_SECONDS = 1.0
 
 
+class Deadline:
+    """Polled at least each second. A longer gap is a suspension, which does not count."""
+
+    def __init__(self, seconds: float) -> None:
+        self._left = seconds
+        self._polled = time.monotonic()
+
+    def passed(self) -> bool:
+        before, self._polled = self._polled, time.monotonic()
+        self._left -= min(self._polled - before, 2 * CHECK_SECONDS)
+        return self._left < 0
+
+
 class Watch:
     """Every wait of one run goes through its watch."""
 
@@ -34,10 +47,10 @@ class Watch:
 
     def ask(self, who: str, request: Callable[[], T]) -> T:
         """The answer to a blocking request, which must come within the timeout."""
-        deadline = time.monotonic() + self.timeout
+        deadline = Deadline(self.timeout)
 
         def check() -> None:
-            if time.monotonic() > deadline:
+            if deadline.passed():
                 raise ProxflowError(
                     f"{who} gave no answer in {self.timeout:g} s. "
                     "Check that it can be reached, or raise cluster.timeout."

@@ -1,7 +1,7 @@
 """How work reaches chunks. Every loop over data goes through an `Executor`."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from itertools import accumulate, groupby, pairwise
@@ -81,7 +81,7 @@ def read_ahead(run: Sequence[P]) -> Iterator[P]:
 
 def in_order(
     items: Iterable[T], start: Callable[[T], AbstractContextManager[Callable[[], R]]], slots: int
-) -> Iterator[R]:
+) -> Generator[R]:
     """The sliding window of a `map`. `start` begins a task and gives the wait for its result;
     leaving its context abandons the task."""
     window: deque[tuple[ExitStack, Callable[[], R]]] = deque()
