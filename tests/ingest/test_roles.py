@@ -20,7 +20,7 @@ def column_file(folder, cells, name="x"):
 @pytest.mark.parametrize(
     ("name", "cells", "role"),
     [
-        ("x", range(30), "numeric"),
+        ("x", range(0, 300, 10), "numeric"),
         ("user_id", range(30), "ignore"),
         ("x", [f"k{i}" for i in range(30)], "ignore"),
         ("x", [""] * 30, "ignore"),

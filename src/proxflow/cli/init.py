@@ -8,7 +8,9 @@ from pathlib import Path, PurePosixPath
 from proxflow.cli.flags import as_flags
 from proxflow.config.validation import validate
 from proxflow.errors import ProxflowError, redact
-from proxflow.ingest import config_text, describe, format_notes
+from proxflow.ingest import config_text, format_notes
+from proxflow.ingest.tables import survey_files
+from proxflow.ingest.targets import doubt_about_target
 
 log = logging.getLogger("proxflow")
 
@@ -18,13 +20,15 @@ def init(data: str, target: str | None, out: Path, **reading: str | list[str] | 
         raise ProxflowError(f"{out} exists already. Edit it, or name another file with -o.")
     stated = {key: value for key, value in reading.items() if value is not None}
     with as_flags("data", ["target", *reading]):
-        notes = describe(validate({"data": {"path": data, "target": target, **stated}}).data)
-    text = config_text(_name(data), _seen_from(out, data), notes, stated)
+        survey = survey_files(validate({"data": {"path": data, "target": target, **stated}}).data)
+    notes, targets = survey.notes(), survey.target_values()
+    text = config_text(_name(data), _seen_from(out, data), notes, stated, targets)
     with out.open("x", encoding="utf-8") as file:
         file.write(text)
-    log.info(
-        "%s\n\nWrote %s. Check the roles, then: proxflow run %s", format_notes(notes), out, out
-    )
+    log.info("%s", format_notes(notes))
+    if doubt := doubt_about_target(targets):
+        log.info("  %s", doubt)
+    log.info("\nWrote %s. Check the roles, then: proxflow run %s", out, out)
 
 
 def _name(data: str) -> str:

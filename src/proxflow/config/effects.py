@@ -76,7 +76,7 @@ def effective(config: Config) -> Config:
         values["features.drop_first"] = not _penalized(config)
     if isinstance(config.model.lambdas, tuple) and _penalized(config):
         values["model.lambdas"] = tuple(sorted(set(config.model.lambdas), reverse=True))
-    for role in ("numeric", "categorical", "text", "ignore", "missing"):
+    for role in ("features", "numeric", "categorical", "text", "ignore", "missing"):
         values[f"data.{role}"] = tuple(sorted(set(getattr(config.data, role))))
     return with_settings(config, values)
 

@@ -19,7 +19,7 @@ MAX_EXPERIMENTS = 1_000
 
 _FREE_SECTIONS = ("features.", "model.", "solver.")
 _FREE_KEYS = (
-    *(f"data.{role}" for role in ("numeric", "categorical", "text", "ignore")),
+    *(f"data.{role}" for role in ("features", "numeric", "categorical", "text", "ignore")),
     *("data.offset", "data.exposure", "data.fraction", "cv.rule"),
 )
 _READABLE_ID = 120

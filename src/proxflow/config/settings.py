@@ -50,6 +50,7 @@ class DataConfig(Section):
     sheet: str | None = None
     test: Names = ()
     holdout: Share | None = None
+    features: Names = ()
     numeric: Names = ()
     categorical: Names = ()
     text: Names = ()

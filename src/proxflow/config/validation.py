@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from difflib import get_close_matches
 from itertools import starmap
 from typing import Any
 
@@ -12,6 +11,7 @@ from pydantic_core import ErrorDetails
 
 from proxflow.config.settings import Config, LambdaGrid, Section
 from proxflow.errors import ConfigError
+from proxflow.suggestions import nearest_name
 
 SECTIONS: dict[str, type[Section]] = {
     name: type(field.default)
@@ -80,7 +80,7 @@ def unknown_key(key: str, valid: Iterable[str] = (*KEYS, *Config.model_fields)) 
 
 def _nearest(word: str, valid: Iterable[str]) -> str | None:
     word = word.lower()
-    return next(iter(get_close_matches(_OUR_WORDS.get(word, word), valid, n=1)), None)
+    return nearest_name(_OUR_WORDS.get(word, word), valid)
 
 
 def _without_empty(section: Any) -> Any:

@@ -77,6 +77,32 @@ class DateColumn:
 
 
 @dataclass(frozen=True)
+class UnitColumn:
+    """A column of numbers that may be written with their `unit`."""
+
+    name: str
+    unit: str
+
+
+@dataclass(frozen=True)
+class CodeColumn:
+    """A categorical column whose levels match by value: 1.0 is 1, and TRUE is true."""
+
+    name: str
+    digits: int
+    """The length to which zeros pad a whole number; 0 for no padding."""
+
+
+@dataclass(frozen=True)
+class GapColumn:
+    """A categorical or text column that may have missing values."""
+
+    name: str
+    spellings: tuple[str, ...]
+    """Those that training saw. The first, which may be empty, stands in for all other spellings."""
+
+
+@dataclass(frozen=True)
 class Schema:
     """Which column plays which role. A model keeps it, and reads new files by it."""
 
@@ -102,6 +128,9 @@ class Schema:
     """JSON keys that some training rows lack, so that a whole file may lack them too."""
     decimal: str | None = None
     """The training data's decimal mark, for new files that do not show their own."""
+    units: tuple[UnitColumn, ...] = ()
+    codes: tuple[CodeColumn, ...] = ()
+    gaps: tuple[GapColumn, ...] = ()
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -128,6 +157,8 @@ class ColumnNote:
     name: str
     role: str
     reason: str
+    doubt: str = ""
+    """Where the role is a guess that matters: what was guessed, and the key that settles it."""
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,9 @@
 """What the four estimators share: fitting through the workflow's stages, and the fitted model."""
 
+import logging
 import warnings
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -26,8 +27,10 @@ from proxflow.estimators.samples import (
     is_lazy,
     total_offset,
 )
+from proxflow.estimators.selectors import PenaltyParameter
 from proxflow.estimators.stages import Prepared, final_model, prepare
 from proxflow.estimators.workspace import Folder, open_workspace
+from proxflow.ingest.notes import doubts
 from proxflow.model import Model
 from proxflow.selection import Outcome, Problem, conclude, fit_path, resolve_task
 
@@ -52,7 +55,7 @@ class ProxEstimator(BaseEstimator):  # type: ignore[misc]
     _lambda_parameter: ClassVar[str]
 
     loss: str = DEFAULTS.model.loss
-    penalty: str | None = DEFAULTS.model.penalty
+    penalty: PenaltyParameter = PenaltyParameter()  # noqa: RUF009
     l1_ratio: float = DEFAULTS.model.l1_ratio
     fit_intercept: bool = DEFAULTS.model.intercept
     settings: Mapping[str, Any] | None = None
@@ -70,6 +73,10 @@ class ProxEstimator(BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         self.model_.save(folder)
 
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The parameters, each exactly as it was given."""
+        return dict(super().get_params(deep), penalty=vars(self)["penalty"])
+
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")
 
@@ -85,6 +92,7 @@ class ProxEstimator(BaseEstimator):  # type: ignore[misc]
         keys["model.lambdas"] = self._lambda_parameter
         settings = check_settings(self.settings, keys | _ARGUMENTS)
         samples = check_samples(self._checked(X, True), y, is_classifier(self), **beside)
+        samples = replace(samples, prunes=True)
         with named_as(keys | _ARGUMENTS):
             values = {key: getattr(self, name) for key, name in keys.items()}
             config = make_config({**settings, **values, **self._overrides(samples)})
@@ -102,6 +110,8 @@ class ProxEstimator(BaseEstimator):  # type: ignore[misc]
     def _run(self, samples: Samples, config: Config, splitter: Any) -> Outcome:
         with open_workspace(config.cluster, is_lazy(samples.X), self.temp_folder) as space:
             prepared = prepare(samples, config, space, splitter)
+            for line in doubts(prepared.table.notes, "column_roles_"):
+                logging.getLogger("proxflow").warning("%s", line)
             design, scaling, executor = prepared.design, prepared.scaling, space.executor
             task = resolve_task(design.labels, config.data, config.model)
             problem = Problem(design, scaling, task, config.model, config.solver, executor)
@@ -117,6 +127,7 @@ class ProxEstimator(BaseEstimator):  # type: ignore[misc]
         order, final = arrange(prepared, self.n_features_in_), outcome.final
         self._names: Array | None = arranged_names(prepared, order.places, executor)
         self.coef_ = self._per_output(order.coefficients(outcome))
+        self.missing_coef_ = self._per_output(order.coefficients(outcome, apart=True))
         self.intercept_ = self._per_output(final.intercept)
         self.column_roles_ = {
             note.name: note.role for note in prepared.table.notes if note.role != "target"

@@ -52,7 +52,7 @@ class _CrossValidated(ProxEstimator):
     cv: Any = DEFAULTS.cv.folds
     metric: str = DEFAULTS.cv.metric
     rule: str = DEFAULTS.cv.rule
-    random_state: int | None = DEFAULTS.cv.seed
+    random_state: int | np.random.RandomState | np.random.Generator | None = DEFAULTS.cv.seed
 
     def fit(
         self,
@@ -78,6 +78,8 @@ class _CrossValidated(ProxEstimator):
             raise ConfigError("cv", "one sample cannot be divided into folds.")
         if isinstance(self.alphas, Integral):
             overrides["model.lambdas"] = {"count": self.alphas}
+        if isinstance(self.random_state, np.random.RandomState | np.random.Generator):
+            overrides["cv.seed"] = int.from_bytes(self.random_state.bytes(4))
         if self._splitter is not None:
             overrides["cv.folds"] = None
             for key in {"data.fold", "data.time", "data.fraction"} & set(self.settings or ()):

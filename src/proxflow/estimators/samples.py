@@ -16,6 +16,7 @@ from proxflow.data.table import Labels, Table
 from proxflow.errors import ProxflowError
 from proxflow.estimators.workspace import Workspace
 from proxflow.ingest import Partition, ingest_frame, ingest_partitions
+from proxflow.ingest.frames import as_table
 from proxflow.ingest.limits import MAX_CLASSES
 
 ROLES = {"sample_weight": "weight", "groups": "group", "offset": "offset", "exposure": "exposure"}
@@ -30,6 +31,8 @@ class Samples:
     """By the names in `ROLES`: a value for each row, or the name of a column of `X`."""
     classes: Array | None
     """Sorted; None for a regression."""
+    prunes: bool = False
+    """Whether a frame's numbers may be taken for ids or codes, as those of a file may."""
 
     @property
     def named_columns(self) -> dict[str, str]:
@@ -47,6 +50,7 @@ def is_lazy(data: Any) -> bool:
 
 def check_features(X: Any) -> Any:
     """Frames keep their columns' types; anything else becomes a NumPy or CSR matrix."""
+    X = as_table(X)
     if is_lazy(X) or hasattr(X, "columns"):
         return X
     # Rows of mixed values would otherwise all turn into text.
@@ -77,11 +81,11 @@ def ingest_samples(samples: Samples, data: DataConfig, workspace: Workspace) -> 
 
         vectors = {"y": samples.y, **samples.vectors}
         loaders = partition_loaders(samples.X, vectors, build, workspace.client)
-        table = ingest_partitions(loaders, data, sink, executor)
+        table = ingest_partitions(loaders, data, sink, executor, prunes=samples.prunes)
     else:
         part = build(samples.X, samples.y, **samples.vectors)
         beside = {"sample_weight": part.sample_weight, "groups": part.groups, "offset": part.offset}
-        table = ingest_frame(part.X, part.y, data, sink, executor, **beside)
+        table = ingest_frame(part.X, part.y, data, sink, executor, prunes=samples.prunes, **beside)
     if table.rows_dropped:
         raise ProxflowError("data.missing holds a value of y. Replace it in X with NaN instead.")
     if samples.classes is None:

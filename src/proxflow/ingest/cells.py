@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
-from difflib import get_close_matches
 from typing import Protocol
 
 import pyarrow as pa
@@ -13,6 +12,7 @@ from proxflow.config import DataConfig
 from proxflow.data.table import Csr, Schema
 from proxflow.errors import ProxflowError
 from proxflow.ingest.limits import MAX_COLUMNS
+from proxflow.suggestions import did_you_mean
 
 
 @dataclass(frozen=True)
@@ -109,7 +109,7 @@ class Expected:
     def check(self, names: Collection[str], where: str) -> None:
         present = set(names)
         if absent := [name for name in self.required if name not in present]:
-            hint = nearest(absent[0], present - set(self.required))
+            hint = did_you_mean(absent[0], present - set(self.required))
             raise ProxflowError(
                 f"{where} has no column {listed(absent)}.{hint}\nIts columns are {listed(names)}."
             )
@@ -131,11 +131,6 @@ def match_names(wanted: Collection[str], names: Collection[str]) -> dict[str, st
         name: name if name in exact else folded.get(name.strip().casefold()) for name in wanted
     }
     return {name: match for name, match in found.items() if match is not None}
-
-
-def nearest(name: str, names: Collection[str]) -> str:
-    close = get_close_matches(name, names, n=1)
-    return f" Did you mean {close[0]!r}?" if close else ""
 
 
 def listed(names: Collection[str], most: int = 12) -> str:

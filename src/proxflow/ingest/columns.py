@@ -8,23 +8,39 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from proxflow.arrays import Floats, Mask
-from proxflow.data.table import Strings
+from proxflow.data.table import Schema, Strings
 from proxflow.errors import ProxflowError
 from proxflow.ingest.cells import Cells, quoted
 from proxflow.ingest.dates import is_date, read_both_ways, read_dates, typed_seconds
-from proxflow.ingest.levels import Levels, is_one_of, levels_of, matches, plain, spell, to_strings
+from proxflow.ingest.levels import (
+    Levels,
+    is_number,
+    is_one_of,
+    levels_of,
+    matches,
+    plain,
+    spell,
+    to_strings,
+)
 from proxflow.ingest.numbers import NO_NUMBER, missing_numbers, read_booleans, read_numbers
 from proxflow.ingest.profile import Profile, profile
-from proxflow.ingest.roles import is_number
+from proxflow.ingest.spellings import by_value, with_known_gaps, without_gaps
+from proxflow.ingest.units import without_unit
 
 
 class Columns:
     """A bad cell is an error at once, unless its column's role may yet be revised."""
 
-    def __init__(self, cells: Cells, missing: tuple[str, ...], unsettled: Collection[str]) -> None:
+    def __init__(
+        self, cells: Cells, schema: Schema, missing: tuple[str, ...], unsettled: Collection[str]
+    ) -> None:
         self.cells, self.missing, self.unsettled = cells, missing, unsettled
+        self.units = {column.name: column.unit for column in schema.units}
+        self.digits = {column.name: column.digits for column in schema.codes}
+        self.gaps = {column.name: column.spellings for column in schema.gaps}
         self.profiles: dict[str, Profile] = {}
         self.faults: dict[str, str] = {}
+        self.gaps_seen: dict[str, frozenset[str]] = {}
 
     @cached_property
     def sentinels(self) -> Floats:
@@ -39,12 +55,16 @@ class Columns:
 
     def levels(self, name: str) -> Levels:
         levels = levels_of(self._column(name), self.missing)
+        if name in self.units:
+            levels = without_unit(levels, self.units[name])
         if len(self.sentinels):
             values = read_numbers(levels.names, self.cells.decimal)
             # A code such as 007 is not the missing value 7.
             padded = matches(levels.names, r"0\d.*")
             levels = levels.without(np.isin(values, self.sentinels) & ~padded)
-        return levels
+        if name in self.digits:
+            levels = by_value(levels, self.digits[name])
+        return with_known_gaps(levels, self.gaps[name]) if name in self.gaps else levels
 
     def text(self, name: str) -> Strings:
         text = spell(plain(self._column(name)).combine_chunks())
@@ -52,7 +72,7 @@ class Columns:
         if self.missing:
             blank = pa.scalar("", text.type)
             text = pc.if_else(is_one_of(pc.utf8_trim_whitespace(text), self.missing), blank, text)
-        return to_strings(text)
+        return to_strings(without_gaps(text) if name in self.gaps else text)
 
     def numbers(self, name: str, *, boolean: bool = False) -> Floats:
         """float64, with NaN where a value is missing."""
@@ -66,7 +86,8 @@ class Columns:
         if boolean:
             values = np.where(np.isnan(values), read_booleans(levels.names), values)
         if (bad := self._unread(name, levels, values)) is not None:
-            self._fault(name, levels, bad, self._why_no_number(levels.names.slice(bad, 1), boolean))
+            problem = self._why_no_number(name, levels.names.slice(bad, 1), boolean)
+            self._fault(name, levels, bad, problem)
         return levels.spread(values, np.nan)
 
     def seconds(self, name: str, day_first: bool | None) -> Floats:
@@ -78,7 +99,10 @@ class Columns:
         if (bad := self._unread(name, levels, seconds)) is not None:
             doubtful = not np.isnan(read_both_ways(levels.names.slice(bad, 1))).all()
             problem = "may have the day or the month first" if doubtful else "is not a date"
-            remedy = "Write it as YYYY-MM-DD, or list it in data.missing."
+            remedy = (
+                "Write it as YYYY-MM-DD, list it in data.missing, "
+                "or list the column in data.categorical."
+            )
             self._fault(name, levels, bad, f"{problem}. {remedy}")
         return levels.spread(seconds, np.nan)
 
@@ -104,13 +128,14 @@ class Columns:
             raise error
         self.faults[name] = str(error)
 
-    def _why_no_number(self, cell: pa.Array, boolean: bool) -> str:
+    def _why_no_number(self, name: str, cell: pa.Array, boolean: bool) -> str:
         if not np.isnan([read_numbers(cell, mark) for mark in ".,"]).all():
             mark = self.cells.decimal
             known = f"the decimal mark here is {mark!r}" if mark else "its decimal mark is unclear"
             return f"cannot be read: {known}. Mend the cell, or set data.decimal."
+        number = f"a number in {self.units[name]}" if name in self.units else "a number"
         return (
-            f"is not {'true or false' if boolean else 'a number'}.\nMend the cell, list its "
+            f"is not {'true or false' if boolean else number}.\nMend the cell, list its "
             "spelling in data.missing, or list the column in data.categorical."
         )
 

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from proxflow.arrays import Floats
+from proxflow.arrays import Floats, Mask
 from proxflow.data.table import Coded
 from proxflow.ingest.levels import as_mask, cast_all, to_strings
 
@@ -18,8 +18,13 @@ _PART_NAMES = {
     "hour": tuple(f"{hour:02}" for hour in range(24)),
 }
 _NAMED_MONTH = rf"(?P<month>{'|'.join(_MONTHS)})[a-z]*\.?"
+_WHOLE_MONTH = (
+    rf"(?P<month>{'|'.join(_MONTHS)})"
+    r"(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\.?"
+)
+_YEAR = r"(?P<year>(?:18|19|20)\d\d)"
 _CLOCK = (
-    r"(?:(?:T|,? +)(?P<hour>\d\d?)[:.](?P<minute>\d\d)(?:[:.](?P<second>\d\d(?:\.\d+)?))?"
+    r"(?:(?:T|:|,? +)(?P<hour>\d\d?)[:.]?(?P<minute>\d\d)(?:[:.]?(?P<second>\d\d(?:\.\d+)?))?"
     r" ?(?P<half>[ap]m)? ?(?:Z|UTC|GMT)?(?P<zone>[-+]\d\d(?::?\d\d)?)?)?"
 )
 _UNAMBIGUOUS = (
@@ -27,9 +32,26 @@ _UNAMBIGUOUS = (
     r"(?P<day>\d\d?)\.(?P<month>\d\d?)\.(?P<year>\d{4})",
     rf"(?:[a-z]+, )?(?P<day>\d\d?)[- ]{_NAMED_MONTH}[-, ]+(?P<year>\d{{4}}|\d\d)",
     rf"(?:[a-z]+, )?{_NAMED_MONTH} (?P<day>\d\d?),? (?P<year>\d{{4}})",
+    rf"(?P<day>\d\d?)/?{_WHOLE_MONTH}/?(?P<year>\d{{4}}|\d\d)",
+    rf"{_YEAR}[-/ ]{_WHOLE_MONTH}(?:[-/ ](?P<day>\d\d?))?",
+    rf"{_YEAR}(?P<month>\d\d)(?P<day>\d\d)",
+    rf"{_YEAR}[\x{{5e74}}\x{{b144}}] ?(?P<month>\d\d?)[\x{{6708}}\x{{c6d4}}]"
+    r"(?: ?(?P<day>\d\d?)[\x{65e5}\x{c77c}])?",
+    # A month or a quarter stands for its first day.
+    rf"{_WHOLE_MONTH}(?:[-/ ]|, )?(?P<year>\d{{4}})",
+    rf"{_WHOLE_MONTH}(?:-| ?')(?P<year>\d\d)",
+    rf"{_YEAR}[-/](?P<month>\d\d)",
+    rf"{_YEAR}m(?P<month>\d\d?)",
+    rf"(?P<month>\d\d?)[-/]{_YEAR}",
+    rf"{_YEAR}[- ]?q(?P<quarter>[1-4])",
+    rf"q(?P<quarter>[1-4])[-/ ]?{_YEAR}",
 )
 _EITHER_WAY = r"(?P<day>\d\d?)[-/](?P<month>\d\d?)[-/](?P<year>\d{4}|\d\d)"
-_LOOKS_LIKE_DATE = r"^(\d+[-/.]\d+[-/.]\d|\d+[- ][A-Za-z]{3}|[A-Za-z]{3,9}[.,]? \w)"
+_LOOKS_LIKE_DATE = (
+    r"^(\d+[-/.]\d+[-/.]\d|\d+[- ][A-Za-z]{3}|[A-Za-z]{3,9}[.,]? \w"
+    rf"|(?i:\d*/?({'|'.join(_MONTHS)}))"
+    r"|(\d\d?[-/]|[Qq]\d.?)(18|19|20)\d\d$|(18|19|20)\d\d([^\d.]|\d{4}($|[T ])))"
+)
 
 
 def is_date(kind: pa.DataType) -> bool:
@@ -57,6 +79,8 @@ def read_both_ways(names: pa.Array) -> tuple[Floats, Floats]:
     for pattern in _UNAMBIGUOUS:
         seconds[left] = _read(names.filter(left), pattern)[0]
         left &= np.isnan(seconds)
+        if not left.any():
+            return seconds, seconds
     day_first, month_first = seconds.copy(), seconds.copy()
     day_first[left], month_first[left] = _read(names.filter(left), _EITHER_WAY)
     return day_first, month_first
@@ -68,6 +92,17 @@ def read_dates(names: pa.Array, day_first: bool | None) -> Floats:
     if day_first is not None:
         return by_day if day_first else by_month
     return np.where(np.abs(by_day - by_month) > 0, np.nan, np.fmax(by_day, by_month))
+
+
+def may_be_compact_dates(numbers: Floats) -> Mask:
+    """As 20150115 is."""
+    return (numbers >= 1800_01_01) & (numbers <= 2099_12_31)
+
+
+def begin_a_month(seconds: Floats) -> Mask:
+    days = (np.nan_to_num(seconds) // DAY).astype(np.int64).astype("datetime64[D]")
+    first: Mask = days == days.astype("datetime64[M]")
+    return first
 
 
 def date_part(seconds: Floats, part: str) -> Coded:
@@ -93,7 +128,7 @@ def _read(names: pa.Array, pattern: str) -> Floats:
     if not matched.any():
         return seconds
     fields = found.filter(matched)
-    year, month = _number(fields, "year"), np.stack([_month(fields), _number(fields, "day")])
+    year, month = _number(fields, "year"), np.stack([_month(fields), _day(fields)])
     year, day = np.where(year < 100, 1969 + (year - 69) % 100, year), month[::-1]
     months = ((year - 1970) * 12 + month - 1).astype(np.int64).astype("datetime64[M]")
     first, following = (m.astype("datetime64[D]").astype(np.int64) for m in (months, months + 1))
@@ -113,7 +148,15 @@ def _clock(fields: pa.StructArray) -> Floats:
     return np.where(valid, minutes * 60 + second, np.nan)
 
 
+def _day(fields: pa.StructArray) -> Floats:
+    if "day" not in fields.type.names:
+        return np.ones(len(fields))
+    return np.where(as_mask(pc.equal(fields.field("day"), "")), 1, _number(fields, "day"))
+
+
 def _month(fields: pa.StructArray) -> Floats:
+    if "quarter" in fields.type.names:
+        return 3 * _number(fields, "quarter") - 2
     named = pc.index_in(fields.field("month"), pa.array([name.lower() for name in _MONTHS]))
     if named.null_count:
         return _number(fields, "month")

@@ -1,4 +1,4 @@
-"""Data in memory: NumPy arrays, SciPy sparse matrices, pandas frames and Arrow tables."""
+"""Data in memory: NumPy and SciPy matrices, pandas and polars frames, Arrow tables, dicts."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -13,16 +13,18 @@ from proxflow.data.executor import Executor
 from proxflow.data.table import Csr, Rows, Schema, Table
 from proxflow.errors import ProxflowError
 from proxflow.ingest.arrays import MatrixBlock, compact, matrix_names
-from proxflow.ingest.cells import Cells, Expected, RawBlock, Wanted, row_place
+from proxflow.ingest.cells import Cells, Expected, RawBlock, Wanted, listed, row_place
 from proxflow.ingest.levels import spell_mixed
 from proxflow.ingest.limits import MAX_FEATURE_INDEX, block_bytes
 from proxflow.ingest.passes import Task, store_surveyed
 from proxflow.ingest.rows import RowPlan, build_rows
-from proxflow.ingest.survey import take_survey
+from proxflow.ingest.survey import Survey, take_survey
 from proxflow.ingest.tables import unlabelled
 
 _WHERE = "X"
 _SAMPLE_ROWS = 10_000
+_ENOUGH_ROWS = 1000
+_MOST_PARTITIONS_SAMPLED = 16
 
 
 @dataclass(frozen=True)
@@ -46,25 +48,37 @@ def ingest_frame(
     sample_weight: Any = None,
     groups: Any = None,
     offset: Any = None,
+    prunes: bool = True,
 ) -> Table:
-    """Columns with no names are x0, x1, ... No column of numbers is left out unasked."""
+    """Columns with no names are x0, x1, ..., and their numbers are all amounts.
+
+    So are those of named columns, unless `prunes` lets them be taken for ids or codes.
+    """
     frame = _Frame(Partition(X, y, sample_weight, groups, offset))
     size = 2 * block_bytes(frame.bytes, executor.budget)
-    return _ingest(frame, data, lambda _: ((b,) for b in frame.blocks(size)), sink, executor)
+    survey = frame.survey(frame.sample(), data, prunes)
+    blocks = _InMemory(lambda _: ((block,) for block in frame.blocks(size)))
+    return store_surveyed(survey, data.missing, blocks, sink, executor)
 
 
 def ingest_partitions(
-    loaders: Sequence[Callable[[], Partition]], data: DataConfig, sink: Sink, executor: Executor
+    loaders: Sequence[Callable[[], Partition]],
+    data: DataConfig,
+    sink: Sink,
+    executor: Executor,
+    *,
+    prunes: bool = True,
 ) -> Table:
     """Like `ingest_frame`. Each loader is picklable, and a worker calls it for one partition."""
     first = _Frame(loaders[0]())
     size = 2 * block_bytes(first.bytes * len(loaders), executor.budget)
+    survey = first.survey(_first_rows(first, loaders[1:]), data, prunes)
 
     def tasks(plan: RowPlan) -> Iterator[Task]:
         expected = Expected(data, plan.schema, plan.required)
         return (_Loaded(load, expected, size) for load in loaders)
 
-    return _ingest(first, data, tasks, sink, executor)
+    return store_surveyed(survey, data.missing, _InMemory(tasks), sink, executor)
 
 
 def frame_rows(
@@ -110,10 +124,12 @@ class _Frame:
     def __init__(self, part: Partition, expected: Expected | None = None) -> None:
         expected = expected or Expected(DataConfig())
         self.matrix = self.sparse = None
-        x, names = part.X, _own_names(part.X)
-        if not hasattr(x, "shape") and not isinstance(x, Mapping):
+        x = as_table(part.X)
+        names = _own_names(x)
+        self.is_named = bool(names)
+        if not hasattr(x, "shape"):
             x = np.asarray(x) if np.asarray(x).dtype.kind in "biuf" else np.asarray(x, object)
-        if not isinstance(x, Mapping) and len(x.shape) != 2:
+        if len(x.shape) != 2:
             raise ProxflowError(f"X must have rows and columns, and has the shape {x.shape}.")
         schema, columns = expected.schema, {}
         if hasattr(x, "tocsr") or (schema and schema.sparse):
@@ -152,6 +168,10 @@ class _Frame:
             None if self.sparse is None else Csr(np.zeros(1, np.int64), np.empty(0, np.int32), None)
         )
         return Cells(table.num_rows, table, row_place(_WHERE, 0), sparse=sparse)
+
+    def survey(self, sample: Cells, data: DataConfig, prunes: bool) -> Survey:
+        data, prunes = data.model_copy(update=self.roles), prunes and self.is_named
+        return take_survey(self.names, sample, data, _WHERE, prunes=prunes, headed=False)
 
     def blocks(self, size: int) -> Iterator[RawBlock]:
         step = max(1, self.count * size // max(1, self.bytes))
@@ -193,21 +213,45 @@ class _InMemory:
     name: str = _WHERE
 
 
-def _ingest(
-    first: _Frame,
-    data: DataConfig,
-    tasks: Callable[[RowPlan], Iterator[Task]],
-    sink: Sink,
-    executor: Executor,
-) -> Table:
-    data = data.model_copy(update=first.roles)
-    survey = take_survey(first.names, first.sample(), data, _WHERE, prunes=False)
-    return store_surveyed(survey, data.missing, _InMemory(tasks), sink, executor)
+def _first_rows(first: _Frame, loaders: Sequence[Callable[[], Partition]]) -> Cells:
+    """Roles should not depend on where a frame was cut, so a short partition is made up."""
+    sample = first.sample()
+    for load in loaders[: _MOST_PARTITIONS_SAMPLED - 1] if first.is_named else ():
+        if sample.count >= _ENOUGH_ROWS:
+            break
+        tables = [sample.table, _Frame(load()).sample().table]
+        try:
+            table = pa.concat_tables(tables[not sample.count :], promote_options="permissive")
+        except pa.ArrowException:
+            break  # The partitions' types differ, so the pass over all rows has to settle it.
+        sample = replace(sample, count=table.num_rows, table=table)
+    return sample
+
+
+def as_table(x: Any) -> Any:
+    """Rows or columns in dicts as an Arrow table, a polars query as its result, all else as is."""
+    if hasattr(x, "collect_schema") and hasattr(x, "collect"):
+        return x.collect()
+    if isinstance(x, Mapping) and not hasattr(x, "tocsr"):
+        is_row = all(np.ndim(value) == 0 for value in x.values())
+        columns = {name: [value] for name, value in x.items()} if is_row else x
+    elif isinstance(x, list | tuple) and x and all(isinstance(row, Mapping) for row in x):
+        names = dict.fromkeys(name for row in x for name in row)
+        columns = {name: [row.get(name) for row in x] for name in names}
+    else:
+        return x
+    lengths = {name: len(values) if np.ndim(values) else 1 for name, values in columns.items()}
+    if len(set(lengths.values())) > 1 or not all(map(np.ndim, columns.values())):
+        raise ProxflowError(
+            "X must give every column one value, or every column a list of the same length. "
+            f"It has {listed([f'{name}: {length}' for name, length in lengths.items()])}."
+        )
+    return pa.table({str(name): _arrow(values) for name, values in columns.items()})
 
 
 def _own_names(x: Any) -> Sequence[str]:
     """As in scikit-learn, names count only if they are all strings."""
-    names = list(x) if isinstance(x, Mapping) else getattr(x, "column_names", None)
+    names = getattr(x, "column_names", None)
     names = list(getattr(x, "columns", ())) if names is None else names
     return names if all(isinstance(name, str) for name in names) else []
 

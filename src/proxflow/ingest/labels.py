@@ -7,11 +7,10 @@ from proxflow.arrays import Floats, Ints, Mask
 from proxflow.data.table import Coded, Labels
 from proxflow.errors import ProxflowError
 from proxflow.ingest.columns import Columns
-from proxflow.ingest.levels import Levels, is_one_of, spell
+from proxflow.ingest.levels import Levels, is_number, is_one_of, spell
 from proxflow.ingest.limits import MAX_CLASSES
 from proxflow.ingest.numbers import NO_LABEL
 from proxflow.ingest.profile import Profile, number_profile
-from proxflow.ingest.roles import is_number
 
 SeenLabels = dict[float | str, str]
 """Value -> first spelling. It stops growing once it holds more than there can be classes."""

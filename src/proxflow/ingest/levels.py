@@ -33,6 +33,24 @@ class Levels:
         renumbered = np.where(dropped, -1, np.cumsum(~dropped) - 1).astype(np.int32)
         return Levels(self.spread(renumbered, -1), self.names.filter(~dropped))
 
+    def renamed(self, names: pa.LargeStringArray) -> "Levels":
+        """Levels that get the same name become one, and those that get none are missing."""
+        merged = pc.dictionary_encode(names)
+        levels = Levels(self.spread(_codes(merged), -1), merged.dictionary)
+        return levels.without(_are_empty(levels.names))
+
+    def filled(self, name: str) -> "Levels":
+        """With `name` in the rows that are missing."""
+        if self.codes.min(initial=0) >= 0:
+            return self
+        names = pa.concat_arrays([self.names, pa.array([name], self.names.type)])
+        return Levels(np.where(self.codes < 0, len(self.names), self.codes), names).renamed(names)
+
+    def occurring(self) -> "Levels":
+        """Without the names that no row has, for codes that were cut out of a longer column."""
+        used, codes = np.unique(np.append(self.codes, -1), return_inverse=True)
+        return Levels((codes[:-1] - 1).astype(np.int32), self.names.take(used[1:]))
+
     def coded(self) -> Coded:
         return Coded(self.codes, to_strings(self.names))
 
@@ -45,11 +63,10 @@ def levels_of(column: pa.ChunkedArray, missing: tuple[str, ...]) -> Levels:
     # Printable ASCII with no space, as most codes are, has nothing to trim.
     bare = to_strings(spelled).data.view(np.int8).min(initial=127) > ord(" ")
     names = spelled if bare else pc.utf8_trim_whitespace(spelled)
-    if not is_text(encoded.dictionary.type) or not (bare or names.equals(spelled)):
-        merged = pc.dictionary_encode(names)
-        codes, names = Levels(codes, names).spread(_codes(merged), -1), merged.dictionary
-    absent = np.diff(to_strings(names).offsets) == 0
-    return Levels(codes, names).without(absent | is_one_of(names, missing) if missing else absent)
+    distinct = is_text(encoded.dictionary.type) and (bare or names.equals(spelled))
+    levels = Levels(codes, names)
+    levels = levels.without(_are_empty(names)) if distinct else levels.renamed(names)
+    return levels.without(is_one_of(levels.names, missing)) if missing else levels
 
 
 def plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -95,6 +112,16 @@ def cast_all(names: pa.Array, kind: pa.DataType) -> pa.Array:
     return names.cast(kind)
 
 
+def is_number(kind: pa.DataType) -> bool:
+    types = pa.types
+    return bool(
+        types.is_floating(kind)
+        or types.is_integer(kind)
+        or types.is_decimal(kind)
+        or types.is_duration(kind)
+    )
+
+
 def is_text(kind: pa.DataType) -> bool:
     return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind))
 
@@ -128,6 +155,18 @@ def to_strings(text: pa.LargeStringArray) -> Strings:
 def from_strings(strings: Strings) -> pa.LargeStringArray:
     offsets, data = pa.py_buffer(strings.offsets), pa.py_buffer(strings.data)
     return pa.LargeStringArray.from_buffers(len(strings.offsets) - 1, offsets, data)
+
+
+def first_bytes(names: pa.Array) -> Array:
+    strings = to_strings(names)
+    if not len(strings.data):
+        return np.zeros(len(names), np.uint8)
+    return strings.data.take(strings.offsets[:-1], mode="clip")
+
+
+def _are_empty(names: pa.LargeStringArray) -> Mask:
+    empty: Mask = np.diff(to_strings(names).offsets) == 0
+    return empty
 
 
 def _codes(encoded: pa.DictionaryArray) -> Ints:

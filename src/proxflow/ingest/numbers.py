@@ -6,10 +6,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from proxflow.arrays import Array, Floats, Mask
+from proxflow.arrays import Floats, Mask
 from proxflow.errors import ProxflowError
 from proxflow.ingest.cells import Cells, Expected, match_names
-from proxflow.ingest.levels import as_mask, cast_all, is_one_of, matches, to_strings
+from proxflow.ingest.levels import as_mask, cast_all, first_bytes, is_one_of, matches
+from proxflow.ingest.units import without_any_unit
 
 
 def _in_any_case(*words: str) -> tuple[str, ...]:
@@ -67,12 +68,12 @@ def read_plain_numbers(names: pa.Array) -> Floats:
 
 def may_be_numbers(names: pa.Array) -> Mask:
     """A quick test of the first byte."""
-    return _STARTS_NUMBER.take(_first_bytes(names))
+    return _STARTS_NUMBER.take(first_bytes(names))
 
 
 def are_words(names: pa.Array) -> bool:
     """Whether the first bytes rule out numbers, and spellings of a missing one."""
-    return not (_STARTS_NUMBER | _STARTS_NO_NUMBER).take(_first_bytes(names)).any()
+    return not (_STARTS_NUMBER | _STARTS_NO_NUMBER).take(first_bytes(names)).any()
 
 
 def read_booleans(names: pa.Array) -> Floats:
@@ -115,6 +116,8 @@ def sniff_decimal(cells: Cells, expected: Expected, delimiter: str) -> str | Non
         return None
     stacked = pa.concat_arrays([chunk for c in table.itercolumns() for chunk in c.chunks])
     text, shape = pc.ascii_trim_whitespace(stacked), (table.num_columns, table.num_rows)
+    if expected.schema is None or expected.schema.units:
+        text = without_any_unit(text)
     marked = as_mask(pc.match_substring_regex(text, r"^[^a-zA-Z]*[.,]"))
     if not marked.any():
         return None
@@ -141,19 +144,17 @@ def sniff_decimal(cells: Cells, expected: Expected, delimiter: str) -> str | Non
     )
 
 
-def _first_bytes(names: pa.Array) -> Array:
-    strings = to_strings(names)
-    if not len(strings.data):
-        return np.zeros(len(names), np.uint8)
-    return strings.data.take(strings.offsets[:-1], mode="clip")
-
-
 def _possibly_numeric(names: list[str], expected: Expected) -> list[str]:
     data, schema = expected.data, expected.schema
     if schema:
         others = {*schema.categorical, *schema.text, *data.ignore}
     else:
         others = set(match_names((*data.categorical, *data.text, *data.ignore), names).values())
+        if data.features:
+            special = filter(
+                None, (data.target, data.weight, data.offset, data.exposure, data.time)
+            )
+            others |= set(names) - set(match_names((*data.features, *special), names).values())
     return [name for name in names if name not in others]
 
 

@@ -10,8 +10,9 @@ import pyarrow.parquet as pq
 
 from proxflow.errors import ProxflowError
 from proxflow.ingest.cells import Cells, Expected, RawBlock, Wanted, row_place
+from proxflow.ingest.identifiers import searched
+from proxflow.ingest.levels import is_number
 from proxflow.ingest.limits import MIB, SAMPLE_BYTES
-from proxflow.ingest.roles import is_number, may_be_id
 from proxflow.ingest.sources import Source
 
 _SAMPLE_ROWS = 10_000
@@ -72,7 +73,8 @@ class ParquetReader:
         numbers = {
             name for name, kind in zip(self.names, self.types, strict=True) if is_number(kind)
         }
-        names = tuple(name for name in self.names if name not in numbers or may_be_id(name))
+        numbers.difference_update(searched(self.names))
+        names = tuple(name for name in self.names if name not in numbers)
         return self._head(names, _SAMPLE_ROWS)
 
     def blocks(self, size: int) -> Iterator[RawBlock]:

@@ -10,14 +10,17 @@ from proxflow.arrays import Ints
 from proxflow.data.chunks import Chunk, Sink
 from proxflow.data.executor import Executor
 from proxflow.data.records import pack
-from proxflow.data.table import ColumnNote, Table
+from proxflow.data.table import ColumnNote, GapColumn, Table
 from proxflow.errors import ProxflowError
 from proxflow.ingest.cells import RawBlock, Wanted, listed
 from proxflow.ingest.labels import SeenLabels, merge_labels, sorted_labels
 from proxflow.ingest.profile import Profile
 from proxflow.ingest.rows import Findings, RowPlan, build_rows
+from proxflow.ingest.spellings import in_order
 from proxflow.ingest.survey import Survey
 from proxflow.progress import progress
+
+_SETTLED_CODES = ("codes", "dictionary", "named codes")
 
 Task = Iterable[RawBlock]
 """Blocks that one worker reads in turn."""
@@ -40,6 +43,7 @@ class Gathered:
     labels: SeenLabels = field(default_factory=dict)
     profiles: dict[str, Profile] = field(default_factory=dict)
     faults: dict[str, str] = field(default_factory=dict)
+    gaps: dict[str, frozenset[str]] = field(default_factory=dict)
 
     def add(self, chunk: Chunk | None, found: Findings, numeric: dict[str, int]) -> None:
         self.chunks += [chunk] if chunk else []
@@ -52,6 +56,8 @@ class Gathered:
                 self.filled[numeric[name]] -= found.filled[numeric[name]]
         for name, fault in found.faults.items():
             self.faults.setdefault(name, fault)
+        for name, gaps in found.gaps.items():
+            self.gaps[name] = self.gaps.get(name, gaps) | gaps
 
 
 @dataclass(frozen=True)
@@ -119,11 +125,11 @@ def _provisional(
     unsettled, probes = set(), {}
     for note in notes:
         look = survey.looks.get(note.name)
-        if look is None or look.note == "nested":
+        if look is None or look.note == "nested" or note.reason == "data.categorical":
             continue
         if note.role == "ignore" and (look.note != "clock" or look.probes):
             probes[note.name] = look.probes if "row id" in note.reason else ()
-        elif note.role != "categorical" or look.note not in ("codes", "dictionary"):
+        elif note.role != "categorical" or look.note not in _SETTLED_CODES:
             unsettled.add(note.name)
     return RowPlan(survey.schema(notes), missing, frozenset(unsettled), probes)
 
@@ -162,6 +168,8 @@ def _require_rows(gathered: Gathered, plan: RowPlan, where: str) -> None:
 
 
 def _table(plan: RowPlan, gathered: Gathered, notes: tuple[ColumnNote, ...]) -> Table:
-    schema = plan.schema
+    known = {column.name: column for column in plan.schema.gaps}
+    seen = {name: GapColumn(name, in_order(gaps)) for name, gaps in gathered.gaps.items() if gaps}
+    schema = replace(plan.schema, gaps=tuple((seen | known).values()))
     labels = sorted_labels(gathered.labels, schema.target or "", schema.numeric_target)
     return Table(schema, tuple(gathered.chunks), labels, gathered.dropped, notes)

@@ -1,15 +1,15 @@
 """Counts of the kinds of cell in a column. They add up over blocks, so they cover every row."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from operator import add
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from proxflow.arrays import Array
-from proxflow.ingest.dates import DAY, read_both_ways
-from proxflow.ingest.levels import Levels, is_one_of
+from proxflow.arrays import Array, Floats, Ints
+from proxflow.ingest.dates import DAY, begin_a_month, may_be_compact_dates, read_both_ways
+from proxflow.ingest.levels import Levels, is_one_of, matches, to_strings
 from proxflow.ingest.numbers import (
     NO_NUMBER,
     are_words,
@@ -19,6 +19,12 @@ from proxflow.ingest.numbers import (
 )
 
 MOSTLY = 0.9
+_STRAYS = 3
+_UNSPACED = {
+    r"[\p{Han}\p{Hiragana}\p{Katakana}]": 2,
+    r"[\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]": 4,
+}
+"""Scripts with no spaces between words, and about how many characters a word has."""
 
 
 @dataclass(frozen=True)
@@ -35,19 +41,33 @@ class Profile:
     """Dates that have two readings."""
     timed: int = 0
     """Dates with a time of day."""
-    spaces: int = 0
+    daily: int = 0
+    """Dates past the first of their month."""
+    breaks: int = 0
+    """Breaks between words."""
     repeats: int = 0
     """Cells that hold one of the first values of a suspected id."""
+    fractions: int = 0
+    """Cells of a suspected id that are no whole numbers."""
+    strays: tuple[str, ...] = ()
+    """The first few cells that are no numbers, in a column that has some."""
 
     def __add__(self, other: "Profile") -> "Profile":
-        return Profile(*map(add, vars(self).values(), vars(other).values()))
+        total = Profile(*map(add, vars(self).values(), vars(other).values()))
+        return replace(total, strays=tuple(dict.fromkeys(total.strays))[:_STRAYS])
+
+    @property
+    def holds_dates(self) -> bool:
+        return self.mostly(max(self.day_first, self.month_first))
 
     def mostly(self, count: int) -> bool:
         return count > 0 and count >= MOSTLY * self.present
 
 
 def profile(levels: Levels, decimal: str | None) -> Profile:
-    return Profile(*(kinds(levels.names, decimal) @ levels.counts()).tolist())
+    counts = kinds(levels.names, decimal)
+    strays = levels.names.filter(counts[0] > counts[1])[:_STRAYS].to_pylist()
+    return replace(Profile(*(counts @ levels.counts()).tolist()), strays=tuple(strays))
 
 
 def number_profile(levels: Levels, decimal: str | None) -> Profile:
@@ -58,15 +78,28 @@ def number_profile(levels: Levels, decimal: str | None) -> Profile:
     present = int(counts[~is_one_of(levels.names, NO_NUMBER)].sum())
     if not may_be_numbers(levels.names).any():
         return Profile(present)
-    return Profile(present, int(counts[_is_number(levels.names, decimal)].sum()))
+    values = _under_either_mark(levels.names, decimal)
+    return Profile(present, int(counts[~np.isnan(values)].sum()))
+
+
+def id_profile(levels: Levels, probes: tuple[str, ...]) -> Profile:
+    """Only `repeats` and `fractions`: enough to see that a row id is still one."""
+    counts, data = levels.counts(), to_strings(levels.names).data
+    repeats = int(counts[is_one_of(levels.names, probes)].sum())
+    if not ((data == ord(".")) | (data == ord(","))).any():
+        return Profile(repeats=repeats)
+    # Three digits after the mark may be thousands.
+    fractions = matches(levels.names, r"-?\d*[.,](\d?[1-9]|[1-9]0|\d{3,}[1-9])")
+    return Profile(repeats=repeats, fractions=int(counts[fractions].sum()))
 
 
 def kinds(names: pa.Array, decimal: str | None) -> Array:
-    """(the fields of a Profile up to `spaces`, names): what one cell of each name adds."""
-    counts = np.zeros((9, len(names)), np.int64)
+    """(the fields of a Profile up to `breaks`, names): what one cell of each name adds."""
+    counts = np.zeros((10, len(names)), np.int64)
     counts[0] = present = ~is_one_of(names, NO_NUMBER)
-    counts[1] = numbers = _is_number(names, decimal)
-    others = present & ~numbers
+    values = _under_either_mark(names, decimal)
+    counts[1] = numbers = ~np.isnan(values)
+    others = (present & ~numbers) | may_be_compact_dates(values)
     if others.any():
         words = names.filter(others)
         booleans = read_booleans(words)
@@ -78,15 +111,26 @@ def kinds(names: pa.Array, decimal: str | None) -> Array:
             ~np.isnan(by_month),
             np.abs(by_day - by_month) > 0,
             np.fmax(by_day, by_month) % DAY > 0,
-            sum(pc.count_substring(words, space).to_numpy() for space in " \xa0"),
+            ~begin_a_month(np.fmax(by_day, by_month)),
+            _breaks(words),
         )
     return counts
 
 
-def _is_number(names: pa.Array, decimal: str | None) -> Array:
-    """Under either mark: a number in the wrong notation is an error, and never a category."""
-    found = ~np.isnan(read_numbers(names, decimal or "."))
-    if not found.all():
-        other = "." if decimal == "," else ","
-        found[~found] = ~np.isnan(read_numbers(names.filter(~found), other))
-    return found
+def _breaks(names: pa.Array) -> Ints:
+    breaks: Ints = np.sum([pc.count_substring(names, space) for space in " \xa0\u3000"], axis=0)
+    if pc.all(pc.string_is_ascii(names)).as_py():
+        return breaks
+    for script, word_length in _UNSPACED.items():
+        characters = pc.count_substring_regex(names, script).to_numpy()
+        breaks = np.maximum(breaks, (characters - 1) // word_length)
+    return breaks
+
+
+def _under_either_mark(names: pa.Array, decimal: str | None) -> Floats:
+    """A number in the wrong notation is an error, and never a category."""
+    values = read_numbers(names, decimal or ".")
+    if (unread := np.isnan(values)).any():
+        values = values.copy()
+        values[unread] = read_numbers(names.filter(unread), "." if decimal == "," else ",")
+    return values

@@ -13,9 +13,9 @@ from proxflow.ingest.cells import Cells, Wanted
 from proxflow.ingest.columns import Columns
 from proxflow.ingest.dates import DAY, date_part
 from proxflow.ingest.labels import SeenLabels, read_target
-from proxflow.ingest.levels import is_one_of
 from proxflow.ingest.numbers import narrowed
-from proxflow.ingest.profile import Profile, number_profile, profile
+from proxflow.ingest.profile import Profile, id_profile, number_profile, profile
+from proxflow.ingest.spellings import gaps_in
 
 _INFINITE = "the value is infinite. Mend the cell, or list inf and -inf in data.missing."
 
@@ -41,6 +41,7 @@ class RowPlan:
     def plain_numbers(self) -> frozenset[str]:
         s = self.schema
         spelled = {*s.booleans, *(date.name for date in s.dates), s.group, s.fold}
+        spelled |= {column.name for column in s.units}
         special = filter(None, (s.weight, s.offset, s.exposure, s.time))
         return frozenset({*s.numeric, *special} - spelled)
 
@@ -60,12 +61,14 @@ class Findings:
     profiles: Mapping[str, Profile]
     faults: Mapping[str, str]
     """The first bad cell of each unsettled column: an error if the role stands."""
+    gaps: Mapping[str, frozenset[str]]
+    """How each categorical column spells its missing values."""
 
 
 def build_rows(cells: Cells, plan: RowPlan) -> tuple[Rows, Findings]:
     """Rows with no target are dropped first, if the schema has a target."""
     schema = plan.schema
-    columns = Columns(cells, plan.missing, plan.unsettled)
+    columns = Columns(cells, schema, plan.missing, plan.unsettled)
     target, labels = None, None
     if schema.target:
         target, labels, labelled = read_target(columns, schema.target, schema.numeric_target)
@@ -85,9 +88,10 @@ def build_rows(cells: Cells, plan: RowPlan) -> tuple[Rows, Findings]:
         time=_complete(columns, schema.time, seconds) if schema.time else None,
         fold=_complete_codes(columns, schema.fold) if schema.fold else None,
     )
-    watched = _watch(Columns(cells, plan.missing, ()), plan)
+    watched = _watch(Columns(cells, schema, plan.missing, ()), plan)
     profiles = columns.profiles | watched
-    return rows, Findings(cells.count - rows.count, labels, filled, profiles, columns.faults)
+    dropped = cells.count - rows.count
+    return rows, Findings(dropped, labels, filled, profiles, columns.faults, columns.gaps_seen)
 
 
 def _only(cells: Cells, kept: Mask) -> Cells:
@@ -175,6 +179,7 @@ def _categorical(
             levels = columns.levels(name)
             if name in columns.unsettled:
                 columns.profiles[name] = number_profile(levels, columns.cells.decimal)
+            columns.gaps_seen[name] = gaps_in(levels)
             coded[name] = levels.coded()
     return tuple(coded[name] for name in schema.categorical)
 
@@ -219,9 +224,7 @@ def _watch(columns: Columns, plan: RowPlan) -> dict[str, Profile]:
     for name, probes in plan.probes.items():
         levels = columns.levels(name)
         if probes:
-            found[name] = Profile(
-                repeats=int(levels.counts()[is_one_of(levels.names, probes)].sum())
-            )
+            found[name] = id_profile(levels, probes)
         else:
             found[name] = profile(levels, columns.cells.decimal)
     for name in columns.cells.unseen:

@@ -3,20 +3,21 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from proxflow.config import DataConfig
-from proxflow.data.table import ColumnNote, DateColumn, Schema
+from proxflow.data.table import CodeColumn, ColumnNote, DateColumn, GapColumn, Schema, UnitColumn
 from proxflow.errors import ProxflowError
-from proxflow.ingest.cells import Cells, listed, match_names, nearest, unnamed
+from proxflow.ingest.cells import Cells, listed, match_names, unnamed
+from proxflow.ingest.identifiers import is_index_name, searched
+from proxflow.ingest.levels import Levels, levels_of
+from proxflow.ingest.looks import Look, look_at
+from proxflow.ingest.numbers import missing_numbers, read_numbers
 from proxflow.ingest.profile import Profile
-from proxflow.ingest.roles import (
-    Look,
-    day_first,
-    holds_booleans,
-    holds_dates,
-    is_index_name,
-    judge,
-    look_at,
-)
+from proxflow.ingest.roles import day_first, holds_booleans, judge
+from proxflow.ingest.spellings import EMPTY, code_column
+from proxflow.ingest.targets import FEW_VALUES
+from proxflow.suggestions import did_you_mean
 
 SPECIAL_ROLES = ("target", "weight", "offset", "exposure", "group", "time", "fold")
 _LISTED_ROLES = ("numeric", "categorical", "text", "ignore")
@@ -32,8 +33,10 @@ class Survey:
     stated: Mapping[str, str]
     """column -> role, for those that the config lists"""
     looks: Mapping[str, Look]
-    sparse: bool = False
-    decimal: str | None = None
+    sample: Cells
+    missing: tuple[str, ...] = ()
+    features: frozenset[str] = frozenset()
+    """If there are any, no other column is a feature."""
     prunes: bool = True
     """Whether columns of numbers may be left out."""
     optional: tuple[str, ...] = ()
@@ -66,27 +69,62 @@ class Survey:
 
         dates = [DateColumn(n, day_first(self.profile(n)), self._parts(n)) for n in having("date")]
         derived = tuple(f"{date.name}.{part}" for date in dates for part in date.parts)
+        numeric_target = self._target_is_numeric()
         return Schema(
             numeric=having("numeric", "boolean", "date"),
             categorical=having("categorical") + derived,
             text=having("text"),
-            sparse=self.sparse,
-            numeric_target=self._target_is_numeric(),
+            sparse=self.sample.sparse is not None,
+            numeric_target=numeric_target,
             booleans=having("boolean"),
             dates=(*dates, *self._time_as_date()),
             columns=self.names,
             optional=self.optional,
-            decimal=self.decimal,
+            decimal=self.sample.decimal,
+            units=self._units(having("numeric", "target") if numeric_target else having("numeric")),
+            codes=tuple(filter(None, map(self._codes, having("categorical")))),
+            gaps=tuple(GapColumn(name, (EMPTY,)) for name in having("text")),
             **self.special,
         )
+
+    def target_values(self) -> tuple[float, ...]:
+        """The sample's distinct targets, sorted, if they are numbers."""
+        name, decimal = self.special["target"], self.sample.decimal
+        levels = self._first_levels(name)
+        if levels is None or not self._target_is_numeric():
+            return ()
+        values = read_numbers(levels.names, decimal)
+        values = np.setdiff1d(values[~np.isnan(values)], missing_numbers(self.missing, decimal))
+        return tuple(values.tolist())
+
+    def _first_levels(self, name: str) -> Levels | None:
+        """None for a column that the sample leaves out, as it may one of numbers."""
+        table = self.sample.table
+        index = table.schema.get_field_index(name)
+        if index < 0 or self.looks[name].note == "nested":
+            return None
+        return levels_of(table.column(index), self.missing)
+
+    def _units(self, names: tuple[str, ...]) -> tuple[UnitColumn, ...]:
+        looks = self.looks
+        return tuple(UnitColumn(n, looks[n].unit) for n in names if n in looks and looks[n].unit)
+
+    def _codes(self, name: str) -> CodeColumn | None:
+        found = self.looks[name].profile
+        if 2 * (found.numbers + found.trues + found.falses) < found.present:
+            return None
+        levels = self._first_levels(name)
+        return CodeColumn(name, 0) if levels is None else code_column(name, levels)
 
     def _note(self, index: int, name: str, special: Mapping[str, str]) -> ColumnNote:
         if name in special:
             return ColumnNote(name, special[name], f"data.{special[name]}")
+        if self.features and name not in self.features:
+            return ColumnNote(name, "ignore", "not in data.features")
         role = self.stated.get(name)
         if role == "numeric" and holds_booleans(Look(), self.profile(name)):
             return ColumnNote(name, "boolean", "data.numeric; true or false, read as 1 or 0")
-        if role == "numeric" and holds_dates(self.profile(name)):
+        if role == "numeric" and self._holds_written_dates(name):
             return ColumnNote(name, "date", "data.numeric; dates")
         if role:
             return ColumnNote(name, role, f"data.{role}")
@@ -97,8 +135,14 @@ class Survey:
     def _parts(self, name: str) -> tuple[str, ...]:
         if name in self.stated:
             return ()
-        parts = ("month", "weekday", "hour") if self.profile(name).timed else ("month", "weekday")
-        return tuple(part for part in parts if f"{name}.{part}" not in self.names)
+        found = self.profile(name)
+        varies = {"month": True, "weekday": found.daily, "hour": found.timed}
+        return tuple(part for part in varies if varies[part] and f"{name}.{part}" not in self.names)
+
+    def _holds_written_dates(self, name: str) -> bool:
+        """Where numbers are asked for, 20150115 is one."""
+        found = self.profile(name)
+        return found.holds_dates and not found.mostly(found.numbers)
 
     def _target_is_numeric(self) -> bool:
         name = self.special["target"]
@@ -109,36 +153,57 @@ class Survey:
 
     def _time_as_date(self) -> tuple[DateColumn, ...]:
         name = self.special.get("time")
-        if name is None or not holds_dates(self.profile(name)):
+        if name is None or not self._holds_written_dates(name):
             return ()
         return (DateColumn(name, day_first(self.profile(name))),)
 
 
 def take_survey(
-    names: tuple[str, ...], sample: Cells, data: DataConfig, where: str, *, prunes: bool = True
+    names: tuple[str, ...],
+    sample: Cells,
+    data: DataConfig,
+    where: str,
+    *,
+    prunes: bool = True,
+    headed: bool = True,
 ) -> Survey:
-    """`prunes` allows a column to be left out as a row id or for having no name."""
+    """`prunes` allows numbers to be taken for ids or codes, or left out for having no name.
+
+    `headed` is false where column_1 is a name like any other, and no sign of a blank header.
+    """
     if data.target is None:
         raise ProxflowError(
             f"data.target must name the column to predict. {where} has {listed(names)}."
         )
     settings = {role: (getattr(data, role),) for role in SPECIAL_ROLES if getattr(data, role)}
-    settings |= {role: getattr(data, role) for role in _LISTED_ROLES}
+    settings |= {role: getattr(data, role) for role in (*_LISTED_ROLES, "features")}
     found = _find_columns(settings, names, where)
     special = {role: found[role][0] for role in SPECIAL_ROLES if role in found}
     stated = _stated_roles(found, special)
-    headed = prunes and special["target"] != unnamed(names.index(special["target"]))
+    features, target = frozenset(found["features"]), special["target"]
+    roles = set(special.values())
+    headed = headed and target != unnamed(names.index(target))
 
     def is_examined(index: int, name: str) -> bool:
-        if name in special.values():
-            return name in (special["target"], special.get("time"))
+        if name in roles:
+            return name in (target, special.get("time"))
+        if features and name not in features:
+            return False
         if name in stated:
-            return stated[name] == "numeric"
-        return not (headed and (name == unnamed(index) or is_index_name(name)))
+            return stated[name] in ("numeric", "categorical")
+        nameless = (headed and name == unnamed(index)) or is_index_name(name)
+        return bool(features) or not (prunes and nameless)
 
     examined = [name for index, name in enumerate(names) if is_examined(index, name)]
-    looks = look_at(sample, examined, data.missing, prunes)
-    return Survey(names, special, stated, looks, sample.sparse is not None, sample.decimal, prunes)
+    suspects = set(searched(names)) - roles - stated.keys() if prunes else set()
+    looks = look_at(sample, examined, data.missing, suspects)
+    candidates = [name for name in examined if name not in roles]
+    alone = len(candidates) == 1 and not data.text and looks[candidates[0]].note == "counter"
+    for name in candidates if features or alone else ():
+        looks[name] = replace(looks[name], probes=())  # No id: it is asked for, or all there is.
+    if looks[target].unit and target not in stated and (looks[target].distinct or 0) <= FEW_VALUES:
+        looks[target] = Look(Profile(present=1))  # 1 star to 5 stars are classes.
+    return Survey(names, special, stated, looks, sample, data.missing, features, prunes)
 
 
 def _find_columns(
@@ -149,7 +214,7 @@ def _find_columns(
         for name in given:
             if name not in matched:
                 raise ProxflowError(
-                    f"data.{role}: {where} has no column {name!r}.{nearest(name, names)}\n"
+                    f"data.{role}: {where} has no column {name!r}.{did_you_mean(name, names)}\n"
                     f"Its columns are {listed(names)}.\n"
                     "If the file has no header, name its columns in data.columns."
                 )
@@ -165,10 +230,15 @@ def _stated_roles(
         for name in found[role]:
             if stated.setdefault(name, role) != role:
                 raise _two_roles(name, stated[name], role)
+    for name in found["features"]:
+        if stated.get(name) == "ignore":
+            raise _two_roles(name, "features", "ignore")
     target = special["target"]
     for role, name in special.items():
         if role != "target" and name == target:
             raise _two_roles(name, "target", role)
+        if name in found["features"]:
+            raise _two_roles(name, role, "features")
         allowed = ("numeric", "categorical") if role == "target" else ("ignore",)
         if stated.get(name, allowed[0]) not in allowed:
             raise _two_roles(name, role, stated[name])

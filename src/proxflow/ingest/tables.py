@@ -95,7 +95,11 @@ def read_blocks(
 
 def describe(data: DataConfig) -> tuple[ColumnNote, ...]:
     """The role of each column, judged on the first rows."""
-    return _survey(list_sources(data.path)[0], data)[1].notes()
+    return survey_files(data).notes()
+
+
+def survey_files(data: DataConfig) -> Survey:
+    return _survey(list_sources(data.path)[0], data)[1]
 
 
 def unlabelled(schema: Schema) -> Schema:

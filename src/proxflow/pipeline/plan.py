@@ -15,13 +15,13 @@ from proxflow.pipeline.cache import FITS, key_of
 from proxflow.pipeline.inputs import Inputs
 
 VERSIONS = {
-    "ingest": 2,
-    "ingest_test": 2,
+    "ingest": 3,
+    "ingest_test": 3,
     "split": 1,
     "featurize": 1,
     "scale": 2,
     "fit": 1,
-    "aggregate": 1,
+    "aggregate": 2,
     "leaderboard": 1,
 }
 """Raise a stage's version with any change to what it writes. Later stages follow by themselves."""

@@ -18,6 +18,7 @@ _FILES = (
     "coefficients.csv",
     "path.csv",
     "cv.csv",
+    "columns.csv",
     "leaderboard.csv",
     "details.json",
     "model/model.json",

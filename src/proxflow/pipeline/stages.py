@@ -4,11 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
+from proxflow.config import Config
 from proxflow.data.design import Design, Scaling
 from proxflow.data.table import Labels, Table
 from proxflow.errors import ProxflowError
 from proxflow.features import Featurizer, featurize, scale
 from proxflow.ingest import format_notes, ingest, ingest_like
+from proxflow.ingest.targets import doubt_about_target, refuse_missing_code
 from proxflow.metrics import ScoreSource, diagnose, measure
 from proxflow.model import Model, build_model
 from proxflow.ownership import checksum
@@ -100,11 +102,19 @@ def _check_tasks(work: Work, labels: Labels | None) -> None:
     experiments = work.plan.served_by(work.job)
     for config in (experiment.config for experiment in experiments):
         try:
+            refuse_missing_code(_unexplained_values(labels, config))
             check_metric(resolve_task(labels, config.data, config.model), config.cv)
         except ProxflowError as refusal:
             refusals.append(refusal)
     if len(refusals) == len(experiments):
         raise refusals[0]
+
+
+def _unexplained_values(labels: Labels | None, config: Config) -> tuple[float, ...]:
+    """The target's distinct numbers, unless the config says what to make of them."""
+    if config.model.loss != "auto" or config.data.target in config.data.numeric:
+        return ()
+    return (labels and labels.values) or ()
 
 
 @dataclass(frozen=True)
@@ -134,6 +144,10 @@ def _fitted(work: Work) -> _Fitted:
     if config.model.loss == "auto":
         kind = f"{len(task.classes)} classes" if task.classes else "numbers"
         work.say(f"The target holds {kind}, so the loss is {task.loss}. model.loss changes that.")
+    values = _unexplained_values(design.labels, config)
+    refuse_missing_code(values)
+    if doubt := doubt_about_target(values):
+        work.say(doubt)
     idle = _idle_keys(work.load("featurize", Featurizer))
     fits = work.use(fits_entry(work.job.inputs["scale"], config, task.loss, task.positive, idle))
     if isinstance(work.handed, _Fitted) and work.handed.problem.model == config.model:

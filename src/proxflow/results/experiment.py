@@ -38,11 +38,12 @@ class Findings:
 
 
 def write_experiment(folder: Path, findings: Findings) -> None:
-    """Write summary.json, coefficients.csv, path.csv, cv.csv and details.json."""
+    """Write summary.json, coefficients.csv, path.csv, cv.csv, columns.csv and details.json."""
     folder.mkdir(parents=True, exist_ok=True)
     coefficients = Coefficients(findings.outcome, findings.scaling, findings.feature_names)
     coefficients.write(folder)
     write_csv(folder / "cv.csv", _fits(findings.outcome))
+    write_csv(folder / "columns.csv", _columns(findings.table.notes))
     _details(findings, coefficients).write(folder)
     _summary(findings).write(folder)
 
@@ -92,6 +93,15 @@ def _fits(outcome: "Outcome") -> dict[str, object]:
         "train_loss": scores.train_loss.ravel(),
         "test_loss": validated("loss"),
     } | {name: validated(name) for name in metric_names(outcome.task) if name != "loss"}
+
+
+def _columns(notes: Sequence[ColumnNote]) -> dict[str, object]:
+    return {
+        "column": [note.name for note in notes],
+        "role": [note.role for note in notes],
+        "reason": [note.reason for note in notes],
+        "doubt": [note.doubt or None for note in notes],
+    }
 
 
 def _details(findings: Findings, coefficients: Coefficients) -> Details:
