@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from proxflow.cluster import open_executor
+from proxflow.cluster import launch, open_executor
 from proxflow.config.settings import ClusterConfig
 
 
@@ -38,10 +38,14 @@ class Gradient:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--processes", action="store_true")
+    parser.add_argument("--scheduled", action="store_true", help="every pass on the cluster")
     parser.add_argument("--passes", type=int, default=60)
     parser.add_argument("--kilobytes", type=int, default=1000, help="of coefficients")
     arguments = parser.parse_args()
-    config = ClusterConfig(workers=2, options={"processes": arguments.processes})
+    options = {"processes": arguments.processes}
+    config = ClusterConfig(workers=2, options=options)
+    if arguments.scheduled:
+        launch.BRIEF_SECONDS = 0
     pieces, coefficients = [Piece(), Piece()], np.ones(arguments.kilobytes * 125)
     with tempfile.TemporaryDirectory() as folder, open_executor(config, Path(folder)) as executor:
         for seconds in (0.002, 0.02):

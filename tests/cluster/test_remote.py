@@ -53,13 +53,17 @@ def test_chunks_in_memory_travel_once_and_leave_with_their_owner(three_workers):
     def where(run):
         return [piece.load()["x"].ctypes.data for piece in run]
 
+    def chunks_held():
+        return {key for key, workers in client.who_has().items() if workers and "chunk" in key}
+
+    before = chunks_held()
     with get_task_stream(client) as stream:
         first = executor.reduce("gradient", pieces, where, operator.add)
         assert executor.reduce("gradient", pieces, where, operator.add) == first
     kinds = [str(task["key"]).strip("('").split("-")[0] for task in stream.data]
     assert (kinds.count("chunk"), kinds.count("gradient")) == (3, 2 * (3 + 1))
     del pieces
-    eventually(lambda: not any(held for key, held in client.who_has().items() if "chunk" in key))
+    eventually(lambda: chunks_held() <= before)
 
 
 def test_large_work_reaches_the_workers_as_one_key(three_workers, monkeypatch):

@@ -16,7 +16,6 @@ from typing import Any
 
 import cloudpickle
 import dask
-from dask.base import annotate
 from dask.task_spec import Task, TaskRef
 from distributed import Client, Future, KilledWorker
 
@@ -133,14 +132,11 @@ class Network:
 
     @contextmanager
     def start(self, name: str, graph: Graph) -> Iterator[Wait]:
-        blocks = 1 + max(graph.block_of.values(), default=0)
-        homes = self._homes(blocks)
-        placed = {key: homes[block] for key, block in graph.block_of.items()}
-        placing = {"workers": placed.get, "allow_other_workers": True} if placed else {}
-        with _large_graphs(), annotate(**placing):
+        homes = self._homes(1 + max(graph.block_of.values(), default=0))
+        with _large_graphs():
             # Dask holds a message back for 10 ms after another, so the graph before is released
             # only once this one is on its way.
-            task = self._latest = self._client.get(dict(graph.tasks), [graph.root], sync=False)[0]
+            task = self._latest = graph.submit(self._client, homes)
         yield partial(self._await, name, task)
 
     def _homes(self, runs: int) -> list[str]:

@@ -15,8 +15,10 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 from dask.core import toposort
+from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 from dask.task_spec import Task
 from dask.typing import Key
+from distributed import Client, Future
 
 from proxflow.arrays import Array
 from proxflow.data.threads import serial_blas
@@ -56,6 +58,18 @@ class Graph:
     """It gives an array of one `Outcome`."""
     block_of: Mapping[Key, int]
     """For each task, the first of the blocks that it depends on."""
+
+    def submit(self, client: Client, homes: Sequence[str] = ()) -> Future[Array]:
+        """The tasks of block i prefer the worker `homes[i]`.
+
+        They go as a layer, because Dask would hash all that a plain mapping holds.
+        """
+        placed = {key: [homes[block]] for key, block in self.block_of.items() if homes}
+        placing = {"workers": placed.get, "allow_other_workers": True} if placed else None
+        layer = MaterializedLayer(self.tasks, annotations=placing)
+        graph = HighLevelGraph({str(self.root): layer}, {str(self.root): set()})
+        future: Future[Array] = client.get(graph, [self.root], sync=False)[0]
+        return future
 
 
 @dataclass(frozen=True)

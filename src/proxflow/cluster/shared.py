@@ -7,6 +7,7 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar
 from weakref import WeakValueDictionary
@@ -96,10 +97,10 @@ class SharedMemory:
 
         done: Future[Array] = Future()
         root = Task(graph.root, _Call(done.set_result), graph.tasks[graph.root])
+        graph = replace(graph, tasks={**graph.tasks, graph.root: root})
         # Dask holds a message back for 10 ms after another, so the graph before is released only
         # once this one is on its way.
-        tasks = {**graph.tasks, graph.root: root}
-        task = self._latest = self._client.get(tasks, [graph.root], sync=False)[0]
+        task = self._latest = graph.submit(self._client)
         yield lambda: self._watch.result(done, check)[0]
 
     def _until_closed(self, run: Sequence[P]) -> Iterator[P]:
