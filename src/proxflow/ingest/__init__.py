@@ -6,7 +6,8 @@ Names load on first use, so that planning a run, which only lists files, does no
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from proxflow.ingest.sources import Source, list_sources
+from proxflow.ingest.listing import list_sources
+from proxflow.ingest.sources import Source
 
 if TYPE_CHECKING:
     from proxflow.ingest.frames import Partition, frame_rows, ingest_frame, ingest_partitions

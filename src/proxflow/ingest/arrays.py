@@ -4,7 +4,7 @@ import shutil
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
@@ -13,13 +13,14 @@ from typing import IO, Any
 import numpy as np
 import pyarrow as pa
 
-from proxflow.arrays import Array
+from proxflow.arrays import Array, Floats
 from proxflow.data.table import Csr
 from proxflow.errors import ProxflowError
 from proxflow.ingest.cells import Cells, Expected, Wanted, listed, row_place
 from proxflow.ingest.limits import SAMPLE_BYTES
 from proxflow.ingest.numbers import narrowed
 from proxflow.ingest.sources import Source, reporting
+from proxflow.ingest.wide import Layout
 
 TARGET = "y"
 
@@ -50,26 +51,30 @@ class MatrixBlock:
     """The target, weights and the like, as arrays."""
     where: str
     first_row: int
+    types: Sequence[pa.DataType] = ()
+    """What the columns were, before they became one matrix."""
 
     def cells(self, wanted: Wanted) -> Cells:
-        """The matrix is passed on whole, unless some of its columns have other roles."""
-        count, place = len(self.matrix), row_place(self.where, self.first_row)
-        if wanted.features == self.names and wanted.numbers.issuperset(self.names):
-            matrix = (
-                self.matrix.T
-                if self.matrix.dtype == np.float32
-                else self.matrix.T.astype(np.float64, copy=False)
-            )
-            return Cells(count, pa.table(self.others), place, matrix=matrix)
-        columns = dict(zip(self.names, np.ascontiguousarray(self.matrix.T), strict=True))
-        return Cells(count, pa.table({**columns, **self.others}), place)
+        """The numeric features stay a matrix, so that a column costs no object of its own."""
+        layout = Layout.of(self.names, wanted)
+        kind = np.float32 if self.matrix.dtype == np.float32 else np.float64
+        columns = {name: self._column(place) for name, place in layout.apart.items()}
+        table = pa.table({**columns, **self.others})
+        place = row_place(self.where, self.first_row)
+        matrix: Floats = layout.features_of(self.matrix).T.astype(kind, copy=False)
+        return Cells(len(self.matrix), table, place, matrix=matrix)
+
+    def _column(self, place: int) -> pa.Array:
+        column = pa.array(self.matrix[:, place], from_pandas=True)
+        return column.cast(self.types[place]) if self.types else column
 
 
 class ArrayReader:
     """An .npz file or a Zarr group."""
 
-    def __init__(self, source: Source, expected: Expected, *, zarr: bool) -> None:
-        self.source, self.open = source, _open_zarr if zarr else _open_npz
+    def __init__(self, source: Source, expected: Expected) -> None:
+        is_zarr = source.folder_format or ".zarr" in (source.suffix, f".{expected.data.format}")
+        self.source, self.open = source, _open_zarr if is_zarr else _open_npz
         with self.open(source) as arrays:
             self.shape = _checked_shape(arrays, source.name)
             labelled = TARGET in arrays
@@ -96,8 +101,14 @@ class ArrayReader:
         with self.open(self.source) as arrays:
             for start in range(0, self.shape[0], step):
                 rows = slice(start, start + step)
-                others = {self.target: arrays[TARGET][rows].ravel()} if TARGET in arrays else {}
-                yield MatrixBlock(arrays["X"][rows], self.columns, others, self.source.name, start)
+                x = _native(arrays["X"][rows])
+                y = {self.target: _native(arrays[TARGET][rows]).ravel()} if TARGET in arrays else {}
+                yield MatrixBlock(x, self.columns, y, self.source.name, start)
+
+
+def _native(array: Array) -> Array:
+    """Arrow and numba take only this machine's byte order."""
+    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
 
 
 def _checked_shape(arrays: Mapping[str, Any], where: str) -> tuple[int, int]:
@@ -135,14 +146,10 @@ class _SavedArray:
         if self.dtype.hasobject:
             raise ValueError("it holds Python objects; save numbers or strings")
         if self.by_column:
-            return np.array(self._map()[rows], self.dtype.newbyteorder("="))
+            return np.array(self._map()[rows])
         shape = (len(range(self.shape[0])[rows]), *self.shape[1:])
         data = self.stream.read(int(np.prod(shape)) * self.dtype.itemsize)
-        return (
-            np.frombuffer(data, self.dtype)
-            .reshape(shape)
-            .astype(self.dtype.newbyteorder("="), copy=False)
-        )
+        return np.frombuffer(data, self.dtype).reshape(shape)
 
     def _map(self) -> Array:
         """A row is spread over the whole member, so that is unpacked to disk."""

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import pyarrow as pa
@@ -25,12 +25,18 @@ class Cells:
     """Says where a row is, as in `train.csv, line 12`."""
     decimal: str | None = None
     matrix: Floats | None = None
-    """(columns, rows): exactly the numeric features, which are then not in `table`."""
+    """(columns, rows): the numeric features. One that is also in `table` is taken from there."""
     sparse: Csr | None = None
     unseen: tuple[str, ...] = ()
     """Keys of `table` that were not known."""
     uniform_types: bool = True
     """False where another block of the file may give a column another type."""
+
+    def with_categories(self, names: Collection[str]) -> "Cells":
+        """For a format that declares these columns categorical, whatever their values."""
+        columns = zip(self.table.column_names, self.table.columns, strict=True)
+        typed = {n: column.dictionary_encode() if n in names else column for n, column in columns}
+        return replace(self, table=pa.table(typed))
 
 
 @dataclass(frozen=True)

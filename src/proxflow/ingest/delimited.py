@@ -1,5 +1,6 @@
 """CSV and its kin. The driver cuts blocks at record ends, and Arrow parses them on the workers."""
 
+import logging
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -13,32 +14,41 @@ import pyarrow.csv
 from proxflow.arrays import Mask
 from proxflow.errors import ProxflowError
 from proxflow.ingest.cells import Cells, Expected, Wanted
-from proxflow.ingest.dialect import HEADER_PADDING, Dialect, Record, records, sniff
+from proxflow.ingest.dialect import Dialect, sniff
+from proxflow.ingest.footers import Footers
+from proxflow.ingest.header import HEADER_PADDING, bare, repeats
 from proxflow.ingest.levels import as_mask, is_text
-from proxflow.ingest.limits import MIB, SAMPLE_BYTES
-from proxflow.ingest.numbers import NO_NUMBER, sniff_decimal
+from proxflow.ingest.limits import MIB, SAMPLE_BYTES, WIDE
+from proxflow.ingest.numbers import NO_NUMBER
+from proxflow.ingest.quotes import Quoting, Record
 from proxflow.ingest.sources import Source
 from proxflow.ingest.streams import TextBlock, read_head, text_blocks
+from proxflow.ingest.wide import TextGrid, text_sample
 
 
 class DelimitedReader:
-    def __init__(self, source: Source, expected: Expected) -> None:
+    def __init__(self, source: Source, expected: Expected, quoting: Quoting | None = None) -> None:
         self.source, self.encoding = source, expected.data.encoding
-        self.dialect = sniff(read_head(source, self.encoding), expected)
+        self.dialect, rows = sniff(read_head(source, self.encoding), expected, quoting)
         self.names = self.dialect.names
         expected.check(self.names, source.name)
-        with closing(self._text(SAMPLE_BYTES)) as blocks:
-            first = next(blocks, TextBlock.empty(source))
-        cells = DelimitedBlock(first, self.dialect, None).cells(Wanted(self.names))
-        decimal = sniff_decimal(cells, expected, self.dialect.quoting.delimiter)
-        self._sample = replace(cells, decimal=decimal)
+        self.footers = Footers(self.dialect, rows, source.name, self._columns)
+        with closing(self.footers.removed(self._text(SAMPLE_BYTES))) as texts:
+            blocks = (DelimitedBlock(text, self.dialect, None) for text in texts)
+            self._sample = text_sample(blocks, self.names, expected, self.dialect.quoting.delimiter)
 
     def sample(self) -> Cells:
         return self._sample
 
     def blocks(self, size: int) -> Iterator["DelimitedBlock"]:
-        for text in self._text(size):
+        for text in self.footers.removed(self._text(size)):
             yield DelimitedBlock(text, self.dialect, self._sample.decimal)
+        for remark in self.footers.remarks():
+            logging.getLogger("proxflow").warning("%s", remark)
+
+    def _columns(self, names: tuple[str, ...]) -> Iterator[pa.Table]:
+        for text in self.footers.removed(self._text(SAMPLE_BYTES), totals=False):
+            yield DelimitedBlock(text, self.dialect, None).cells(Wanted(names)).table.select(names)
 
     def _text(self, size: int) -> Generator[TextBlock, None, None]:
         quoting = self.dialect.quoting
@@ -60,9 +70,29 @@ class DelimitedBlock:
     decimal: str | None
 
     def cells(self, wanted: Wanted) -> Cells:
+        if len(self.dialect.names) >= WIDE:
+            return self.grid(wanted.keep_empty_rows).cells(wanted, self.decimal)
+        return self._tidied()._cells(wanted)
+
+    def grid(self, keep_empty_rows: bool = False) -> TextGrid:
+        block = self._tidied()
+        block.text.decode()
+        rows = block._split_lines()
+        if rows is None:
+            block._check_quotes()
+            rows = [block._checked(record) for record in block._records(keep_empty_rows)]
+        flat = pa.chunked_array(rows, pa.large_string()).combine_chunks()
+        return TextGrid(flat, self.dialect.names, block._places(keep_empty_rows))
+
+    def _tidied(self) -> "DelimitedBlock":
+        dialect = replace(self.dialect, quoting=self.dialect.quoting.settled_by(self.text.data))
+        data = dialect.quoting.tidy(dialect.without_comments(self.text.data))
+        return DelimitedBlock(replace(self.text, data=data), dialect, self.decimal)
+
+    def _cells(self, wanted: Wanted) -> Cells:
         """Arrow converts clean numbers itself. Anything else is read again as text."""
         try:
-            table = self._parse(wanted, max(MIB, 256 * len(self.dialect.names)))
+            table = self._parse(wanted, MIB)
             clean = not self._no_data(table, wanted).any()
         except pa.ArrowInvalid:
             clean = False
@@ -70,12 +100,31 @@ class DelimitedBlock:
             table = self._parse_as_text(wanted)
         if table.num_rows != self.text.lines or self._ends_in_quote():
             self._check_quotes()
+        return Cells(table.num_rows, table, self._places(wanted.keep_empty_rows), self.decimal)
 
+    def _places(self, keep_empty_rows: bool) -> Callable[[int], str]:
         def place(row: int) -> str:
-            record = next(islice(self._records(wanted.keep_empty_rows), row, None))
-            return f"{self.text.name}, line {self.text.first_line + record.line}"
+            record = next(islice(self._records(keep_empty_rows), row, None))
+            return f"{self.text.name}, line {self.text.first_line + record.lines.start}"
 
-        return Cells(table.num_rows, table, place, self.decimal)
+        return place
+
+    def _split_lines(self) -> list[pa.Array] | None:
+        """The cells, if there is no quoting and every line is plainly a row of data."""
+        data, quoting = self.text.data, self.dialect.quoting
+        if quoting.escape or quoting.occurs_in(data):
+            return None
+        lines = pa.array(filter(None, data.splitlines()), pa.large_string())
+        rows = pc.split_pattern(lines, quoting.delimiter)
+        doubtful = {"", *map(bare, self.dialect.header[:1])}
+        width = len(self.dialect.names)
+        plain = all(len(r) == width and bare(r[0].as_py()).strip() not in doubtful for r in rows)
+        return [rows.flatten()] if plain else None
+
+    def _checked(self, record: Record) -> pa.Array:
+        if len(record.cells) != len(self.dialect.names):
+            raise self._ragged(record)
+        return pa.array(record.cells, pa.large_string())
 
     def _parse(self, wanted: Wanted, batch_bytes: int, *, lenient: bool = False) -> pa.Table:
         quoting = self.dialect.quoting
@@ -88,7 +137,8 @@ class DelimitedBlock:
             pyarrow.csv.ParseOptions(
                 delimiter=quoting.delimiter,
                 quote_char=quoting.quote or False,
-                newlines_in_values=quoting.occurs_in(self.text.data),
+                escape_char=quoting.escape or False,
+                newlines_in_values=quoting.escapes_separators or quoting.occurs_in(self.text.data),
                 invalid_row_handler=self._skip_if_blank if lenient else None,
             ),
             pyarrow.csv.ConvertOptions(
@@ -105,13 +155,15 @@ class DelimitedBlock:
             table = self._parse(Wanted(self.dialect.names), len(self.text.data) + 1, lenient=True)
         except pa.ArrowInvalid as error:
             self._check_quotes()
-            raise self._ragged_row() or self.text.error(0, str(error)) from None
+            width = len(self.dialect.names)
+            ragged = next((r for r in self._records(False) if len(r.cells) != width), None)
+            raise self._ragged(ragged) if ragged else self.text.error(0, str(error)) from None
         no_data = self._no_data(table, wanted)
         return (table.filter(~no_data) if no_data.any() else table).select(wanted.names)
 
     def _no_data(self, table: pa.Table, wanted: Wanted) -> Mask:
         """Empty rows and repeated headers, as far as these columns show."""
-        header = dict(zip(self.dialect.names, self.dialect.header, strict=False))
+        header = dict(zip(self.dialect.names, map(bare, self.dialect.header), strict=False))
 
         def is_header(name: str, column: pa.ChunkedArray) -> Mask:
             if not header or not is_text(column.type):
@@ -126,23 +178,18 @@ class DelimitedBlock:
         return "skip" if blank else "error"
 
     def _records(self, keep_empty_rows: bool) -> Iterator[Record]:
-        quoting, width = self.dialect.quoting, len(self.dialect.names)
-        text = self.text.data.decode(errors="replace")
-        for record in records(text, quoting.delimiter, quoting.quote):
-            counts = record.filled or (keep_empty_rows and len(record.cells) == width)
-            if counts and record.bare != self.dialect.header:
+        for record in self.dialect.quoting.records(self.text.data):
+            kept = keep_empty_rows and len(record.cells) == len(self.dialect.names)
+            if (kept or not record.is_blank) and not repeats(record, self.dialect.header):
                 yield record
 
-    def _ragged_row(self) -> ProxflowError | None:
-        width = len(self.dialect.names)
-        for record in self._records(keep_empty_rows=False):
-            if len(record.cells) != width:
-                return self.text.error(
-                    record.line,
-                    f"expected {width} cells and found {len(record.cells)}. Mend or remove the "
-                    "row, or set data.delimiter or data.quote if the file is read wrongly.",
-                )
-        return None
+    def _ragged(self, record: Record) -> ProxflowError:
+        return self.text.error(
+            record.lines.start,
+            f"expected {len(self.dialect.names)} cells and found {len(record.cells)}. Mend or "
+            "remove the row. If the file is read wrongly, set data.delimiter, data.quote or "
+            "data.escape.",
+        )
 
     def _ends_in_quote(self) -> bool:
         """A quote that opens on the last line swallows no other, so the count of rows is right."""

@@ -1,6 +1,12 @@
-"""Which reader a file gets."""
+"""The formats, and which of them a file is in.
+
+To add one, write a `Reader`, list it in `FORMATS`, and allow its name in `data.format`. A format
+that is a folder also needs its marker in `listing.py`.
+"""
 
 import re
+from dataclasses import dataclass
+from pkgutil import resolve_name
 
 from proxflow.errors import ProxflowError
 from proxflow.ingest.cells import Expected, Reader
@@ -8,83 +14,78 @@ from proxflow.ingest.partitions import PartitionReader
 from proxflow.ingest.sources import Source
 from proxflow.ingest.streams import read_head
 
-_BY_SUFFIX = {
-    **dict.fromkeys((".csv", ".tsv", ".tab", ".psv"), "csv"),
-    **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
-    **dict.fromkeys((".parquet", ".parq", ".pq"), "parquet"),
-    **dict.fromkeys((".libsvm", ".svm", ".svmlight"), "libsvm"),
-    ".npz": "npz",
-    ".zarr": "zarr",
+
+@dataclass(frozen=True)
+class Format:
+    reader: str
+    """`module:Class` in this package. It loads on first use, and with it any library it needs."""
+    suffixes: tuple[str, ...] = ()
+    signature: bytes | None = None
+    """A pattern for the first bytes of a binary file."""
+    named_columns: bool = True
+    """False for a bare matrix, whose target is `y` and whose columns are all features."""
+    absent_columns: bool = False
+    """Whether rows and files may leave columns out."""
+
+    def open(self, source: Source, expected: Expected) -> Reader:
+        reader: Reader = resolve_name(f"{__package__}.{self.reader}")(source, expected)
+        return reader
+
+
+FORMATS = {
+    "csv": Format("delimited:DelimitedReader", (".csv", ".tsv", ".tab", ".psv")),
+    "jsonl": Format("jsonl:JsonReader", (".jsonl", ".ndjson", ".json"), absent_columns=True),
+    "parquet": Format("parquet:ParquetReader", (".parquet", ".parq", ".pq"), b"PAR1"),
+    "delta": Format("delta:DeltaReader"),
+    "xlsx": Format(
+        "excel:SheetReader",
+        (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"),
+        rb"\xd0\xcf\x11\xe0|PK\x03\x04.*(xl/|\[Content_Types\]|opendocument\.spreadsheet)",
+    ),
+    "arff": Format("arff:ArffReader", (".arff",)),
+    "libsvm": Format("libsvm:LibsvmReader", (".libsvm", ".svm", ".svmlight"), named_columns=False),
+    "npz": Format("arrays:ArrayReader", (".npz",), named_columns=False),
+    "zarr": Format("arrays:ArrayReader", (".zarr",), named_columns=False),
 }
-_UNREAD_SUFFIXES = (
-    ".xlsx",
-    ".xls",
-    ".ods",
-    ".feather",
-    ".arrow",
-    ".npy",
-    ".pkl",
-    ".h5",
-    ".rds",
-    ".orc",
-)
+_BY_SUFFIX = {suffix: name for name, kind in FORMATS.items() for suffix in kind.suffixes}
+_UNREAD_SUFFIXES = (".feather", ".arrow", ".npy", ".pkl", ".h5", ".rds", ".orc")
 _LIBSVM_LINE = re.compile(rb"\s*([-+.\deE,]+\s+)?(qid:\d+\s+)?(\d+:[-+.\w]+(\s+|$))+(#|$)")
 
 
 def open_reader(source: Source, expected: Expected) -> Reader:
-    if source.partition and format_of(source, expected) in ("csv", "jsonl", "parquet"):
-        return PartitionReader(_open_file, source, expected)
-    return _open_file(source, expected)
+    kind = format_of(source, expected)
+    if source.partition and kind.named_columns:
+        return PartitionReader(kind.open, source, expected)
+    return kind.open(source, expected)
 
 
-def _open_file(source: Source, expected: Expected) -> Reader:
-    """Readers load on demand: LIBSVM needs numba, and nothing else here does."""
-    match format_of(source, expected):
-        case "csv":
-            from proxflow.ingest.delimited import DelimitedReader
-
-            return DelimitedReader(source, expected)
-        case "jsonl":
-            from proxflow.ingest.jsonl import JsonReader
-
-            return JsonReader(source, expected)
-        case "parquet":
-            from proxflow.ingest.parquet import ParquetReader
-
-            return ParquetReader(source, expected)
-        case "libsvm":
-            from proxflow.ingest.libsvm import LibsvmReader
-
-            return LibsvmReader(source, expected)
-        case name:
-            from proxflow.ingest.arrays import ArrayReader
-
-            return ArrayReader(source, expected, zarr=name == "zarr")
-
-
-def format_of(source: Source, expected: Expected) -> str:
-    """By `data.format`, else by the name, else by the first bytes."""
+def format_of(source: Source, expected: Expected) -> Format:
+    """By a folder's marker, else by `data.format`, else by the name, else by the first bytes."""
     stated = expected.data.format
+    if source.folder_format:
+        return FORMATS[source.folder_format]
     if stated != "auto" and not expected.foreign:
-        return stated
-    if source.members:
-        return "zarr"
+        return FORMATS[stated]
     suffix = source.suffix.removesuffix(source.compression)
     if suffix in _UNREAD_SUFFIXES:
         raise ProxflowError(
             f"{source.name}: {suffix} files are not read. Save it as CSV or Parquet."
         )
-    return _BY_SUFFIX.get(suffix) or _by_content(source, expected)
+    return FORMATS[_BY_SUFFIX.get(suffix) or _by_content(source, expected)]
 
 
 def _by_content(source: Source, expected: Expected) -> str:
     with source.open() as stream:
-        if stream.read(4) == b"PAR1":
-            return "parquet"
+        start = b"" if source.compression else stream.read(4096)
+    for name, kind in FORMATS.items():
+        if kind.signature and re.match(kind.signature, start, re.DOTALL):
+            return name
     lines = read_head(source, expected.data.encoding).data.splitlines()
-    lines = [line for line in lines[:200] if line.strip() and not line.lstrip().startswith(b"#")]
+    lines = [line for line in lines if line.strip()[:1] not in (b"", b"#", b"%")][:200]
     if lines and re.match(rb'\s*\{\s*["}]', lines[0]):
         return "jsonl"
+    if lines and re.match(rb"(?i)\s*@relation\s", lines[0]):
+        return "arff"
     sparse = expected.schema is not None and expected.schema.sparse
     if sparse or 2 * sum(_LIBSVM_LINE.match(line) is not None for line in lines) > sum(
         len(line.split()) > 1 for line in lines

@@ -14,7 +14,7 @@ from proxflow.errors import ProxflowError
 from proxflow.ingest.cells import Cells, Expected, Wanted
 from proxflow.ingest.levels import spell_mixed
 from proxflow.ingest.limits import MAX_COLUMNS
-from proxflow.ingest.sources import Source
+from proxflow.ingest.sources import EmptyFileError, Source
 from proxflow.ingest.streams import TextBlock, read_head, text_blocks
 
 _ARROW_TYPES = {str: pa.string(), bool: pa.bool_(), int: pa.int64(), float: pa.float64()}
@@ -30,7 +30,7 @@ class JsonReader:
             )
         self.values = _values(self.head)
         if not self.values and expected.schema is None:
-            raise ProxflowError(f"{source.name} is empty.")
+            raise EmptyFileError(source.name)
         self.names = expected.rename(list(self.values), source.name)
 
     def sample(self) -> Cells:

@@ -9,6 +9,9 @@ MAX_COLUMNS = 1_000_000
 MAX_FEATURE_INDEX = 2**26 - 1
 MAX_CLASSES = 1000
 
+WIDE = 2000
+"""From this many columns on, numbers travel as one matrix. Arrow spends kilobytes on a column."""
+
 SAMPLE_BYTES = MIB
 """Dialects and roles are first judged on this much, whatever the block size."""
 
@@ -22,6 +25,6 @@ def block_bytes(total: int, budget: Budget | None) -> int:
     size = min(max(total // 8, 2 * MIB), 16 * MIB)
     if budget is None:
         return size
-    in_flight = _BLOCKS_IN_FLIGHT_PER_SLOT * budget.slots + 2
+    in_flight = _BLOCKS_IN_FLIGHT_PER_SLOT * budget.slots + 3
     allowed = min(budget.task_bytes // _PEAK_PER_BYTE, budget.driver_bytes // in_flight)
     return max(1, min(size, allowed))

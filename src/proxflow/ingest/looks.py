@@ -37,7 +37,7 @@ from proxflow.ingest.units import commonest_units, may_scale, units_of, without_
 Note = Literal["codes", "clock", "dictionary", "letters", "nested"] | Pattern
 
 _ID_PROBES = 256
-_CODE = r"0\d{2,}|\d{17,}"
+CODE = r"0\d{2,}|\d{17,}"
 _CLOCK = r"\d\d?[:.]\d\d([:.]\d\d(\.\d+)?)? ?([AaPp][Mm])?"
 _FEW_GRADES = 10
 
@@ -122,7 +122,7 @@ def _marks(names: pa.Array, words: Mask) -> list[Mask]:
     letters = as_mask(pc.equal(pc.binary_length(names), 1))
     amounts = words.copy()
     amounts[words] = as_mask(units_of(names.filter(words)).is_valid())
-    return [matches(names, _CODE), matches(names, r"\d+"), matches(names, _CLOCK), letters, amounts]
+    return [matches(names, CODE), matches(names, r"\d+"), matches(names, _CLOCK), letters, amounts]
 
 
 def _note(kind: pa.DataType, found: Profile, marked: _Marked) -> Note | None:

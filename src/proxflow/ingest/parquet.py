@@ -1,19 +1,26 @@
 """Parquet files. Workers read whole row groups; the driver streams those that are too large."""
 
+import base64
+import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import compress, filterfalse
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from proxflow.arrays import Floats
 from proxflow.errors import ProxflowError
+from proxflow.ingest.arrays import MatrixBlock
 from proxflow.ingest.cells import Cells, Expected, RawBlock, Wanted, row_place
 from proxflow.ingest.identifiers import searched
 from proxflow.ingest.levels import is_number
-from proxflow.ingest.limits import MIB, SAMPLE_BYTES
+from proxflow.ingest.limits import MIB, SAMPLE_BYTES, WIDE
 from proxflow.ingest.sources import Source
+from proxflow.ingest.wide import as_matrix, is_plain
 
 _SAMPLE_ROWS = 10_000
 _OVERSIZE = 4
@@ -68,17 +75,68 @@ class ParquetReader:
         self.names, self.types = expected.rename(schema.names, source.name), schema.types
         expected.check(self.names, source.name)
         self.file = _File(source, dict(zip(self.names, schema.names, strict=True)))
+        self.categories = {self.names[place] for place in _saved_as_categories(self.footer)}
 
     def sample(self) -> Cells:
         numbers = {
             name for name, kind in zip(self.names, self.types, strict=True) if is_number(kind)
         }
-        numbers.difference_update(searched(self.names))
+        numbers.difference_update(searched(self.names), self.categories)
         names = tuple(name for name in self.names if name not in numbers)
-        return self._head(names, _SAMPLE_ROWS)
+        return self._head(names, _SAMPLE_ROWS).with_categories(self.categories)
 
     def blocks(self, size: int) -> Iterator[RawBlock]:
         row_bytes = self._row_bytes()
+        plain = np.flatnonzero(is_plain(self.types)).tolist()
+        if len(plain) >= WIDE:
+            return self._matrices(plain, max(1, int(2 * size / row_bytes)), size)
+        return self._row_groups(row_bytes, size)
+
+    def _matrices(self, plain: list[int], step: int, size: int) -> Iterator[MatrixBlock]:
+        """A few rows of every column at a time would cost an object for each column and block."""
+        first_row = 0
+        with _open(self.file.source) as parquet:
+            for group in range(self.footer.num_row_groups):
+                if not (rows := self.footer.row_group(group).num_rows):
+                    continue
+                matrix, exact = self._matrix(parquet, group, plain, size)
+                names, types = zip(*((self.names[j], self.types[j]) for j in exact), strict=True)
+                others = tuple(filterfalse(set(names).__contains__, self.names))
+                stored = [self.file.stored[name] for name in others]
+                rest = parquet.read_row_group(group, stored).select(stored).columns
+                for start in range(0, rows, step):
+                    part = np.array(matrix[: len(names), start : start + step]).T
+                    beside = {
+                        n: c.take(np.arange(len(part)) + start)
+                        for n, c in zip(others, rest, strict=True)
+                    }
+                    yield MatrixBlock(part, names, beside, self.file.source.name, first_row, types)
+                    first_row += len(part)
+
+    def _matrix(
+        self, parquet: pq.ParquetFile, group: int, plain: list[int], size: int
+    ) -> tuple[Floats, list[int]]:
+        """(columns, rows), and which of `plain` it holds: all but those of very long integers."""
+        rows, kinds = self.footer.row_group(group).num_rows, {self.types[j] for j in plain}
+        narrow = all(kind == pa.float32() or kind.bit_width <= 16 for kind in kinds)
+        kind, shape = np.float32 if narrow else np.float64, (len(plain), rows)
+        if 8 * rows * len(plain) <= _OVERSIZE * size:
+            matrix: Floats = np.empty(shape, kind)
+        else:
+            with tempfile.TemporaryFile() as file:
+                matrix = np.memmap(file, kind, "w+", shape=shape)
+        step, exact = max(1, min(WIDE, size // (8 * rows))), list[int]()
+        for start in range(0, len(plain), step):
+            slab = plain[start : start + step]
+            stored = [self.file.stored[self.names[j]] for j in slab]
+            values = as_matrix(parquet.read_row_group(group, stored).select(stored))
+            kept = np.array([not pa.types.is_integer(self.types[j]) for j in slab])
+            kept[~kept] = ~(np.abs(values[~kept]) >= 2**53).any(axis=1)
+            matrix[len(exact) : len(exact) + kept.sum()] = values if kept.all() else values[kept]
+            exact += compress(slab, kept)
+        return matrix, exact
+
+    def _row_groups(self, row_bytes: float, size: int) -> Iterator[RawBlock]:
         start = first_row = rows = 0
         for index in range(self.footer.num_row_groups):
             group = self.footer.row_group(index)
@@ -133,6 +191,13 @@ class ParquetReader:
         return self.file.cells(table, names, 0)
 
 
+def _saved_as_categories(footer: pq.FileMetaData) -> list[int]:
+    """The places of such columns. Arrow restores only categories of text by itself."""
+    saved = (footer.metadata or {}).get(b"ARROW:schema")
+    types = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(saved))).types if saved else ()
+    return [place for place, kind in enumerate(types) if isinstance(kind, pa.DictionaryType)]
+
+
 @contextmanager
 def _open(source: Source) -> Iterator[pq.ParquetFile]:
     with ExitStack() as stack:
@@ -144,6 +209,8 @@ def _open(source: Source) -> Iterator[pq.ParquetFile]:
                     metadata=_footer(source) if source.version else None,
                     buffer_size=MIB // 16,
                     pre_buffer=False,
+                    # Spark's INT96 dates run to the year 9999, and nanoseconds end in 2262.
+                    coerce_int96_timestamp_unit="us",
                     page_checksum_verification=True,
                 )
             )

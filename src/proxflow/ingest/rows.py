@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
-import pyarrow as pa
 
 from proxflow.arrays import Floats, Ints, Mask
 from proxflow.data.table import Coded, Csr, Rows, Schema
@@ -16,6 +15,7 @@ from proxflow.ingest.labels import SeenLabels, read_target
 from proxflow.ingest.numbers import narrowed
 from proxflow.ingest.profile import Profile, id_profile, number_profile, profile
 from proxflow.ingest.spellings import gaps_in
+from proxflow.ingest.wide import as_matrix, is_plain
 
 _INFINITE = "the value is infinite. Mend the cell, or list inf and -inf in data.missing."
 
@@ -118,7 +118,12 @@ def _sparse_rows(sparse: Csr, kept: Mask) -> Csr:
 def _numeric(columns: Columns, plan: RowPlan, seconds: Mapping[str, Floats]) -> tuple[Floats, Ints]:
     names, matrix = plan.schema.numeric, columns.cells.matrix
     if matrix is None:
-        matrix = _stack(columns, plan, seconds)
+        matrix = _stack(columns, names, plan, seconds)
+    else:
+        in_table = set(columns.cells.table.column_names)
+        if apart := np.flatnonzero(np.fromiter(map(in_table.__contains__, names), bool)).tolist():
+            matrix = matrix.astype(np.float64)
+            matrix[apart] = _stack(columns, tuple(names[j] for j in apart), plan, seconds)
     if len(columns.sentinels):
         matrix = np.where(np.isin(matrix, columns.sentinels.astype(matrix.dtype)), np.nan, matrix)
     finite = np.isfinite(matrix)
@@ -130,40 +135,27 @@ def _numeric(columns: Columns, plan: RowPlan, seconds: Mapping[str, Floats]) -> 
     return narrowed(matrix), np.count_nonzero(finite, axis=1)
 
 
-def _stack(columns: Columns, plan: RowPlan, seconds: Mapping[str, Floats]) -> Floats:
+def _stack(
+    columns: Columns, names: tuple[str, ...], plan: RowPlan, seconds: Mapping[str, Floats]
+) -> Floats:
     """(numeric columns, rows). Arrow copies the plain ones in one call."""
-    names, cells = plan.schema.numeric, columns.cells
+    cells = columns.cells
     if not names or not cells.count:
         return np.empty((len(names), cells.count), np.float32)
     table = cells.table.select(names)
-    kinds = table.schema.types
-    usable = {
-        kind
-        for kind in set(kinds)
-        if pa.types.is_integer(kind) or kind in (pa.float32(), pa.float64())
-    }
-    is_plain = [k in usable and n in plan.plain_numbers for n, k in zip(names, kinds, strict=True)]
-    if all(is_plain):
-        return _tensor(table)
+    plain = is_plain(table.schema.types) & [name in plan.plain_numbers for name in names]
+    if plain.all():
+        return as_matrix(table)
     matrix = np.empty((len(names), cells.count))
-    if any(is_plain):
-        matrix[is_plain] = _tensor(table.select(np.flatnonzero(is_plain).tolist()))
-    for index in np.flatnonzero(np.logical_not(is_plain)):
+    if plain.any():
+        matrix[plain] = as_matrix(table.select(np.flatnonzero(plain).tolist()))
+    for index in np.flatnonzero(~plain):
         name = names[index]
         if name in seconds:
             matrix[index] = seconds[name] / DAY
         else:
             matrix[index] = columns.numbers(name, boolean=name in plan.schema.booleans)
     return matrix
-
-
-def _tensor(table: pa.Table) -> Floats:
-    parts = [
-        batch.to_tensor(null_to_nan=True, row_major=False).to_numpy().T
-        for batch in table.to_batches()
-        if batch.num_rows
-    ]
-    return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
 
 
 def _categorical(

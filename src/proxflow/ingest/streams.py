@@ -7,7 +7,8 @@ import zlib
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
-from typing import IO
+from io import BufferedReader
+from typing import IO, cast
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +18,7 @@ from proxflow.ingest.limits import MAX_ROW_BYTES, MIB, SAMPLE_BYTES
 from proxflow.ingest.sources import Source
 
 _ARROW_CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
+_HEAD_LINES = 4
 
 
 @dataclass(frozen=True)
@@ -27,10 +29,6 @@ class TextBlock:
     data: bytes = field(repr=False)
     first_line: int
     lines: int
-
-    @classmethod
-    def empty(cls, source: Source) -> "TextBlock":
-        return cls(source.name, b"", 1, 0)
 
     def error(self, line: int, problem: str) -> ProxflowError:
         """`line` counts from 0 within the block."""
@@ -51,12 +49,16 @@ def after_last_line(data: bytes) -> int:
 
 def read_head(source: Source, encoding: str) -> TextBlock:
     """The first lines, for sniffing. The last of them may end inside a quoted cell."""
+    parts, lines = [], 0
     with closing(text_blocks(source, encoding, SAMPLE_BYTES)) as blocks:
-        head = next(blocks, TextBlock.empty(source))
-        # Very long rows: the header alone shows too little.
-        while head.lines < 8 and b"\r" not in head.data and (more := next(blocks, None)):
-            head = TextBlock(source.name, head.data + more.data, 1, head.lines + more.lines)
-        return head
+        for block in blocks:
+            parts.append(block)
+            # Where rows are very long, a block may hold only the titles, or only the header.
+            if 2 * len(block.data) >= SAMPLE_BYTES:
+                lines += max(block.lines, block.data.count(b"\r"))
+            if lines >= _HEAD_LINES:
+                break
+    return TextBlock(source.name, b"".join(p.data for p in parts), 1, sum(p.lines for p in parts))
 
 
 def text_blocks(
@@ -105,7 +107,7 @@ def _open_text(source: Source, encoding: str) -> Iterator[pa.NativeFile]:
     suffix = source.compression
     with source.open(seekable=suffix == ".zip") as stored, ExitStack() as stack:
         try:
-            plain = stack.enter_context(_decompress(stored, suffix, source.name))
+            plain = stack.enter_context(_decompress(stored, source))
             yield pa.transcoding_input_stream(pa.input_stream(plain), encoding, "utf-8")
         except UnicodeError:
             raise ProxflowError(f"{source.name}: {_not_encoded_as(encoding)}") from None
@@ -117,7 +119,10 @@ def _open_text(source: Source, encoding: str) -> Iterator[pa.NativeFile]:
             ) from None
 
 
-def _decompress(stored: IO[bytes], suffix: str, name: str) -> IO[bytes]:
+def _decompress(stored: IO[bytes], source: Source) -> IO[bytes]:
+    suffix, name = source.compression, source.name
+    if suffix == ".gz" and source.is_web and cast(BufferedReader, stored).peek(1)[:1] != b"\x1f":
+        return stored  # It was sent with `Content-Encoding: gzip`, which the client has undone.
     if suffix in _ARROW_CODECS:
         unpacked: IO[bytes] = pa.input_stream(stored, _ARROW_CODECS[suffix], buffer_size=MIB)
         return unpacked

@@ -16,9 +16,10 @@ from proxflow.ingest.cells import Expected, RawBlock, Reader, Wanted, listed, ma
 from proxflow.ingest.formats import format_of, open_reader
 from proxflow.ingest.levels import spell
 from proxflow.ingest.limits import block_bytes
+from proxflow.ingest.listing import list_sources
 from proxflow.ingest.passes import Task, store, store_surveyed
 from proxflow.ingest.rows import RowPlan, build_rows
-from proxflow.ingest.sources import Source, list_sources
+from proxflow.ingest.sources import EmptyFileError, Source
 from proxflow.ingest.survey import Survey, take_survey
 
 Paths = Iterable[str | os.PathLike[str]]
@@ -51,8 +52,7 @@ class Block:
 
 def ingest(data: DataConfig, sink: Sink, executor: Executor) -> Table:
     """Read `data.path`, and infer the roles that `data` does not state."""
-    sources = list_sources(data.path)
-    reader, survey = _survey(sources[0], data)
+    sources, reader, survey = _survey(list_sources(data.path), data)
     files = _Files(sources, data, executor.budget, foreign=False, first=reader)
     return store_surveyed(survey, data.missing, files, sink, executor)
 
@@ -63,7 +63,8 @@ def ingest_like(
     """Labelled rows by a model's schema. They are weighted if the files have the weights."""
     files = _Files(list_sources(paths), data, executor.budget, foreign=True)
     plan = RowPlan(replace(unlabelled(schema), target=schema.target), data.missing)
-    if schema.weight and schema.weight in open_reader(files.sources[0], files.expected(plan)).names:
+    readers = _open_each(files.sources, files.expected(plan))
+    if schema.weight and schema.weight in next(readers)[1].names:
         plan = RowPlan(replace(plan.schema, weight=schema.weight), data.missing)
     return store(plan, files, sink, executor)
 
@@ -79,13 +80,12 @@ def read_blocks(
     """Every row, in order and with no target, for prediction."""
     plan = RowPlan(unlabelled(schema), data.missing)
     files = _Files(list_sources(paths), data, budget, foreign=True)
-    for source in files.sources:
-        known = match_names(keep, schema.columns)
-        kept = tuple(dict.fromkeys(known.get(name, name) for name in keep))
-        expected = replace(
-            files.expected(plan), schema=schema, required=plan.required + kept, other=kept
-        )
-        reader = open_reader(source, expected)
+    known = match_names(keep, schema.columns)
+    kept = tuple(dict.fromkeys(known.get(name, name) for name in keep))
+    expected = replace(
+        files.expected(plan), schema=schema, required=plan.required + kept, other=kept
+    )
+    for _, reader in _open_each(files.sources, expected):
         # With nothing but features in the file, a row of empty cells is a row of missing values.
         only_features = set(reader.names) <= set(plan.required)
         wanted = replace(plan.wanted(kept), keep_empty_rows=only_features)
@@ -99,7 +99,7 @@ def describe(data: DataConfig) -> tuple[ColumnNote, ...]:
 
 
 def survey_files(data: DataConfig) -> Survey:
-    return _survey(list_sources(data.path)[0], data)[1]
+    return _survey(list_sources(data.path), data)[2]
 
 
 def unlabelled(schema: Schema) -> Schema:
@@ -108,19 +108,35 @@ def unlabelled(schema: Schema) -> Schema:
     return replace(schema, target=None, weight=None, group=None, time=None, fold=None, dates=dates)
 
 
-def _survey(source: Source, data: DataConfig) -> tuple[Reader, Survey]:
+def _open_each(sources: Sequence[Source], expected: Expected) -> Iterator[tuple[int, Reader]]:
+    """The files that are not empty, by their index. It is an error if there is none."""
+    empty = 0
+    for index, source in enumerate(sources):
+        try:
+            yield index, open_reader(source, expected)
+        except EmptyFileError:
+            empty += 1
+            if empty == len(sources):
+                raise
+
+
+def _survey(
+    sources: tuple[Source, ...], data: DataConfig
+) -> tuple[tuple[Source, ...], Reader, Survey]:
+    """Roles are judged on the first file that has rows. The sources given back start with it."""
     expected = Expected(data)
-    kind = format_of(source, expected)
-    reader = open_reader(source, expected)
-    is_array = kind in ("libsvm", "npz", "zarr")
-    if is_array:
+    for index, reader in _open_each(sources, expected):
+        rest, sample = sources[index:], reader.sample()
+        if sample.count:
+            break
+    kind = format_of(rest[0], expected)
+    if not kind.named_columns:
         data = data.model_copy(update={"target": TARGET})
-    sample = reader.sample()
-    survey = take_survey(reader.names, sample, data, source.name, prunes=not is_array)
-    if kind == "jsonl":
+    survey = take_survey(reader.names, sample, data, rest[0].name, prunes=kind.named_columns)
+    if kind.absent_columns:
         gaps = (name for name in reader.names if sample.table.column(name).null_count)
         survey = replace(survey, optional=tuple(gaps))
-    return reader, survey
+    return rest, reader, survey
 
 
 @dataclass(frozen=True)
@@ -170,8 +186,11 @@ class _WholeFile:
     first: str
 
     def __iter__(self) -> Iterator[RawBlock]:
-        reader = open_reader(self.source, self.expected)
-        if not self.expected.foreign and format_of(self.source, self.expected) != "jsonl":
+        try:
+            reader = open_reader(self.source, self.expected)
+        except EmptyFileError:
+            return iter(())
+        if not self.expected.foreign and not format_of(self.source, self.expected).absent_columns:
             self._refuse_extra_columns(reader.names)
         return reader.blocks(self.size)
 

@@ -1,0 +1,243 @@
+"""Lines at the ends of a table that are no data: notes below it, and rows of totals."""
+
+import re
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from proxflow.arrays import Floats, Mask
+from proxflow.errors import ProxflowError
+from proxflow.ingest.cells import quoted
+from proxflow.ingest.dialect import Dialect
+from proxflow.ingest.numbers import read_numbers
+from proxflow.ingest.quotes import Record
+from proxflow.ingest.streams import TextBlock
+
+_TAIL_BYTES = 2**13
+_LAST_ROWS = 6
+"""A total may have a mean, a count and the like below it."""
+_COLUMNS_AT_EACH_END = 4
+_NUMBER = re.compile(r"\W{0,2}\d[\d.,' ]*([eE][-+]?\d+)?\W{0,2}")
+_NOTE = re.compile(
+    r"(?i)\W*(\d[\d,.]* (rows?|records?|lines?)\b(\(s\))?( \w+){0,2}\W*$|(eof|end)\W*$|trailer\b"
+    r"|(sources?|notes?|rows?|records?|(row|record) count|total (rows|records)) ?:|end of (file"
+    r"|report|data)|(generated|exported|printed|last updated)( on| at| by| from|:)|copyright|©)"
+)
+_TOTAL = re.compile(
+    r"(?i)\W*(\w+ ){0,2}((sub|grand)?-?tota+l[eis]?|totaux|sum|\w*summe|somme|suma|\w*gesamt\w*"
+    r"|итого|всего|[合总總小][计計]|합계)(\W+\w+){0,2}\W*"
+)
+_STATISTIC = re.compile(
+    r"(?i)\W*(mean|average|avg|median|min(imum)?|max(imum)?|count|std|sd|st\w*\.? ?dev\w*)\W*"
+)
+
+
+class Footers:
+    """Judges the first and last lines by the rows around them, and by the columns' sums."""
+
+    def __init__(
+        self,
+        dialect: Dialect,
+        rows: list[Record],
+        where: str,
+        columns: Callable[[tuple[str, ...]], Iterable[pa.Table]],
+    ) -> None:
+        """`columns` reads the whole file. It is called only if a row looks like a total."""
+        self.dialect, self.where, self.columns = dialect, where, columns
+        self.width = width = len(dialect.names)
+        # A few columns at each end are enough, and keep a wide table cheap.
+        self.seen = [*range(min(width, 32)), *range(max(32, width - 32), width)]
+        full = [row for row in rows if len(row.cells) == width]
+        self.head = [self._narrowed(row, row.lines.start + 1) for row in full]
+        numeric = [k for k in range(len(self.seen)) if self._holds_numbers(k)]
+        self.numeric = sorted({*numeric[:_COLUMNS_AT_EACH_END], *numeric[-_COLUMNS_AT_EACH_END:]})
+        self.first_words = max((len(row.cells[0].split()) for row in self.head[:-1]), default=0)
+        self.top: list[Record] | None = None
+        self.notes: list[Record] | None = None
+        self.totals: list[Record] | None = None
+
+    def removed(
+        self, blocks: Iterable[TextBlock], *, totals: bool = True
+    ) -> Generator[TextBlock, None, None]:
+        """The same blocks, with those lines made empty."""
+        if totals and self.top is None:
+            self.top = self._totals(self.head[:1], self.head)
+        held: deque[TextBlock] = deque()
+        size = 0
+        for block in blocks:
+            held.append(block)
+            size += len(block.data)
+            while size - len(held[0].data) >= _TAIL_BYTES:
+                size -= len(held[0].data)
+                yield self._without(held.popleft(), self.top or [])
+        if held and (self.notes is None or (totals and self.totals is None)):
+            self._judge(self._tail(held), totals)
+        skipped = (self.notes or []) + (self.top or []) + (self.totals or [])
+        yield from (self._without(block, skipped) for block in held)
+
+    def remarks(self) -> Iterator[str]:
+        totals = (self.top or []) + (self.totals or [])
+        for rows, kind in ((totals, "a summary of the other rows"), (self.notes, "a footer")):
+            for row in rows or ():
+                text = quoted(self.dialect.quoting.delimiter.join(row.cells))
+                yield f"{self.where}, line {row.lines.start}: skipped {kind}, {text}."
+
+    def _tail(self, held: deque[TextBlock]) -> list[Record]:
+        data, quoting = b"".join(block.data for block in held), self.dialect.quoting
+        start = quoting.after_last_record(data[: max(0, len(data) - _TAIL_BYTES)])
+        line = held[0].first_line + data.count(quoting.newline, 0, start)
+        data = self.dialect.without_comments(data[start:])
+        quoting, rows = quoting.settled_by(data), []
+        if quoting.first_unclosed(data) is None:  # Else the parser names the line.
+            lines = data.splitlines(keepends=True)
+            ends = np.cumsum([0, *(text.endswith(quoting.newline) for text in lines)]) + line
+            for row in quoting.records(data):
+                span = range(ends[row.lines.start], ends[row.lines.stop - 1] + 1)
+                rows += [] if row.is_blank else [Record(row.cells, span)]
+        return rows
+
+    def _judge(self, rows: list[Record], totals: bool) -> None:
+        end = len(rows)
+        while end > 1 and self._may_be_note(rows[end - 1]):
+            end -= 1
+        # The footer starts at the first line that shows itself, and takes those below it along.
+        first = (
+            i for i in range(end, len(rows)) if self._is_note(rows[i], rows[max(0, i - 2) : i])
+        )
+        end = next(first, len(rows))
+        self.notes = rows[end:]
+        if totals:
+            dropped = [row.lines.start for row in self.top or ()]
+            full = [row for row in rows[:end] if len(row.cells) == self.width]
+            tail = [self._narrowed(r, r.lines.start) for r in full if r.lines.start not in dropped]
+            below = tail[0].lines.start if tail else 0
+            above = [row for row in self.head[len(dropped) :] if row.lines.start < below]
+            last = [row for row in tail[-_LAST_ROWS:] if row is tail[-1] or _label(row)]
+            self.totals = self._totals(last, above + tail)
+
+    def _may_be_note(self, row: Record) -> bool:
+        """It has words, or is a rule, and has no number where the rows have theirs."""
+        places = [self.seen[k] for k in self.numeric if self.seen[k] < len(row.cells)]
+        text = " ".join(row.cells[:64])
+        if len(row.cells) != self.width and _NOTE.match(text):
+            return True
+        has_words = any(map(str.isalpha, text)) or not any(map(str.isalnum, text))
+        numbers = sum(_NUMBER.fullmatch(row.cells[j].strip()) is not None for j in places)
+        if self.dialect.quoting.delimiter == " ":  # A sentence may have a year in it.
+            return has_words and 2 * numbers < max(1, len(places))
+        if len(row.cells) == self.width and row.filled > 1 and not self.numeric:
+            return False
+        return self.width > 1 and has_words and not numbers
+
+    def _is_note(self, row: Record, above: list[Record]) -> bool:
+        """A last row that was cut short must stay an error, so a note needs a sign of its own."""
+        gaps = [b.lines.start > a.lines.stop for a, b in zip(above, [*above[1:], row], strict=True)]
+        is_apart, is_full = gaps[-1] and not gaps[0] * (len(gaps) - 1), len(row.cells) == self.width
+        if _NOTE.match(" ".join(row.cells[:64])):
+            return is_apart or not is_full or row.filled == 1 or self.dialect.quoting.aligned
+        if is_full:
+            return is_apart and (row.filled == 1 or self.dialect.quoting.aligned)
+        return is_apart or (self.first_words == 1 and len(row.cells[0].split()) > 2)
+
+    def _totals(self, candidates: list[Record], rows: list[Record]) -> list[Record]:
+        """Those of `candidates` that sum or average all other rows. `rows` are the ones at hand."""
+        if not self.numeric or len(rows) < 3:
+            return []
+        decimal, values = self._numbers(rows)
+        labels = [_label(row) for row in rows]
+        plain = np.array([not label for label in labels])
+        at = [i for i, row in enumerate(rows) if any(row is other for other in candidates)]
+        outsized = {i: _is_outsized(values, plain, i) for i in at}
+        # A label that recurs, such as the rating Average, is a level.
+        at = [i for i in at if outsized[i] or (labels[i] and labels.count(labels[i]) == 1)] + [
+            i for i in at if not outsized[i] and _is_subtotal(values, labels, i)
+        ]
+        if not (at := sorted(set(at))):
+            return []
+        sums, counts = self._sums(decimal)
+        sums, counts = sums - np.nansum(values[at], 0), counts - np.isfinite(values[at]).sum(0)
+        means = sums / np.maximum(counts, 1)
+        found = [i for i in at if _agrees(values[i], sums, lenient=bool(labels[i]))]
+        found += [i for i in at if _STATISTIC.fullmatch(labels[i]) and _agrees(values[i], means)]
+        for i in at:
+            if i in found or not _TOTAL.fullmatch(labels[i]):
+                continue
+            if outsized[i] or _is_subtotal(values, labels, i):
+                raise ProxflowError(
+                    f"{self.where}, line {rows[i].lines.start}: {quoted(labels[i])} looks like a "
+                    "total, but not of all other rows. Remove the rows of totals and subtotals."
+                )
+        return [rows[i] for i in at if i in found or (found and _STATISTIC.fullmatch(labels[i]))]
+
+    def _numbers(self, rows: list[Record]) -> tuple[str, Floats]:
+        """The decimal mark that reads the most, and (rows, the numeric columns)."""
+        text = pa.array([row.cells[k].strip() for row in rows for k in self.numeric])
+        marks = "." if self.dialect.quoting.delimiter == "," else ".,"
+        read = {mark: read_numbers(text.cast(pa.large_string()), mark) for mark in marks}
+        decimal = min(read, key=lambda mark: int(np.isnan(read[mark]).sum()))
+        return decimal, _finite(read[decimal]).reshape(len(rows), -1)
+
+    def _sums(self, decimal: str) -> tuple[Floats, Floats]:
+        sums, counts = np.zeros((2, len(self.numeric)))
+        for table in self.columns(tuple(self.dialect.names[self.seen[k]] for k in self.numeric)):
+            for k, column in enumerate(table.columns):
+                text = pc.utf8_trim_whitespace(column.cast(pa.large_string()).combine_chunks())
+                values = _finite(read_numbers(text, decimal))
+                sums[k] += np.nansum(values)
+                counts[k] += np.isfinite(values).sum()
+        return sums, counts
+
+    def _narrowed(self, row: Record, line: int) -> Record:
+        return Record([row.cells[j] for j in self.seen], range(line, line + len(row.lines)))
+
+    def _holds_numbers(self, column: int) -> bool:
+        cells = [cell for row in self.head[:32] if (cell := row.cells[column].strip())]
+        return 2 * sum(_NUMBER.fullmatch(cell) is not None for cell in cells) > len(cells)
+
+    def _without(self, block: TextBlock, rows: list[Record]) -> TextBlock:
+        places = [line - block.first_line for row in rows for line in row.lines]
+        if not (places := [place for place in places if 0 <= place < block.lines]):
+            return block
+        lines = block.data.split(self.dialect.quoting.newline)
+        for place in places:
+            lines[place] = b""
+        return replace(block, data=self.dialect.quoting.newline.join(lines))
+
+
+def _label(row: Record) -> str:
+    """The cell that calls a row a total or a statistic, or nothing."""
+    cells = (cell.strip() for cell in row.cells[:4] if len(cell) < 40)
+    return next(
+        (cell for cell in cells if _TOTAL.fullmatch(cell) or _STATISTIC.fullmatch(cell)), ""
+    )
+
+
+def _is_outsized(values: Floats, plain: Mask, row: int) -> bool:
+    """Whether most of its numbers are over twice the largest of the ordinary rows."""
+    others = np.nan_to_num(np.abs(values[plain & (np.arange(len(values)) != row)]))
+    larger = (np.abs(values[row]) > 2 * others.max(0, initial=0)) & ((others > 0).sum(0) >= 4)
+    return _most(larger, values[row])
+
+
+def _is_subtotal(values: Floats, labels: list[str], row: int) -> bool:
+    start = next((i + 1 for i in reversed(range(row)) if labels[i]), 0)
+    is_named = _TOTAL.fullmatch(labels[row]) is not None
+    return is_named and row - start > 1 and _agrees(values[row], np.nansum(values[start:row], 0))
+
+
+def _agrees(row: Floats, summary: Floats, *, lenient: bool = False) -> bool:
+    """Up to rounding. A row that says it is a total may hold ratios in its other columns."""
+    same = np.isclose(row, summary, rtol=5e-3, atol=0) & (summary != 0)
+    return bool(same.any()) if lenient else _most(same, row)
+
+
+def _most(found: Mask, row: Floats) -> bool:
+    return bool(2 * found.sum() > np.isfinite(row).sum())
+
+
+def _finite(values: Floats) -> Floats:
+    return np.where(np.isinf(values), np.nan, values)
