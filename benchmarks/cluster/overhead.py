@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from proxflow.cluster import launch, open_executor
+from proxflow.cluster import open_executor
 from proxflow.config.settings import ClusterConfig
 
 
@@ -38,24 +38,20 @@ class Gradient:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--processes", action="store_true")
-    parser.add_argument("--scheduled", action="store_true", help="every pass on the cluster")
-    parser.add_argument("--passes", type=int, default=60)
     parser.add_argument("--kilobytes", type=int, default=1000, help="of coefficients")
     arguments = parser.parse_args()
     options = {"processes": arguments.processes}
     config = ClusterConfig(workers=2, options=options)
-    if arguments.scheduled:
-        launch.BRIEF_SECONDS = 0
     pieces, coefficients = [Piece(), Piece()], np.ones(arguments.kilobytes * 125)
     with tempfile.TemporaryDirectory() as folder, open_executor(config, Path(folder)) as executor:
-        for seconds in (0.002, 0.02):
+        for seconds, passes in ((0.03, 30), (0.25, 12)):
             costs, cpu = [], time.process_time()
-            for _ in range(arguments.passes):
+            for _ in range(passes):
                 started = time.perf_counter()
                 executor.reduce("gradient", pieces, Gradient(coefficients, seconds), operator.add)
                 costs.append(time.perf_counter() - started - seconds)
                 time.sleep(0.002)  # The solver's step.
-            cpu = (time.process_time() - cpu) / arguments.passes
+            cpu = (time.process_time() - cpu) / passes
             print(
                 f"Blocks of {seconds * 1e3:.0f} ms: {statistics.median(costs) * 1e3:.1f} ms more "
                 f"for a pass (median), and {cpu * 1e3:.1f} ms of this process's CPU"

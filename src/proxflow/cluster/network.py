@@ -20,7 +20,7 @@ from dask.task_spec import Task, TaskRef
 from distributed import Client, Future, KilledWorker
 
 from proxflow.cluster.executor import Wait
-from proxflow.cluster.reduction import Graph, Outcome, attempt, unique
+from proxflow.cluster.reduction import Graph, Outcome, attempt, submit, unique
 from proxflow.cluster.roster import Roster
 from proxflow.cluster.waiting import Watch, in_background
 from proxflow.data.chunks import MemoryChunk
@@ -133,10 +133,11 @@ class Network:
     @contextmanager
     def start(self, name: str, graph: Graph) -> Iterator[Wait]:
         homes = self._homes(1 + max(graph.block_of.values(), default=0))
+        placed = {key: homes[block] for key, block in graph.block_of.items()}
         with _large_graphs():
             # Dask holds a message back for 10 ms after another, so the graph before is released
             # only once this one is on its way.
-            task = self._latest = graph.submit(self._client, homes)
+            (task,) = self._latest = submit(self._client, graph.tasks, [graph.root], placed)
         yield partial(self._await, name, task)
 
     def _homes(self, runs: int) -> list[str]:

@@ -59,18 +59,6 @@ class Graph:
     block_of: Mapping[Key, int]
     """For each task, the first of the blocks that it depends on."""
 
-    def submit(self, client: Client, homes: Sequence[str] = ()) -> Future[Array]:
-        """The tasks of block i prefer the worker `homes[i]`.
-
-        They go as a layer, because Dask would hash all that a plain mapping holds.
-        """
-        placed = {key: [homes[block]] for key, block in self.block_of.items() if homes}
-        placing = {"workers": placed.get, "allow_other_workers": True} if placed else None
-        layer = MaterializedLayer(self.tasks, annotations=placing)
-        graph = HighLevelGraph({str(self.root): layer}, {str(self.root): set()})
-        future: Future[Array] = client.get(graph, [self.root], sync=False)[0]
-        return future
-
 
 @dataclass(frozen=True)
 class Reduction:
@@ -122,6 +110,19 @@ def reduction(name: str, blocks: int) -> Reduction:
 def lone_task(name: str, block: Task) -> Graph:
     key = unique(name)
     return Graph({key: Task(key, _boxed, block)}, key, {})
+
+
+def submit(
+    client: Client,
+    tasks: Mapping[Key, Any],
+    keys: list[Key],
+    homes: Mapping[Key, str] | None = None,
+) -> list[Future[Array]]:
+    """A task prefers its home. They go as a layer, as Dask would hash all in a plain mapping."""
+    placing = {"workers": homes.get, "allow_other_workers": True} if homes else None
+    name = unique("pass")
+    graph = HighLevelGraph({name: MaterializedLayer(tasks, annotations=placing)}, {name: set()})
+    return list(client.get(graph, keys, sync=False))
 
 
 def unique(name: str) -> str:

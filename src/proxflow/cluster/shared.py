@@ -7,25 +7,25 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar
 from weakref import WeakValueDictionary
 
+import dask.local
 import dask.threaded
-from dask.task_spec import Task
+from dask.task_spec import DataNode, Task
 from distributed import Client
 
 from proxflow.arrays import Array
 from proxflow.cluster.executor import Wait
-from proxflow.cluster.reduction import Graph, Outcome, attempt
+from proxflow.cluster.reduction import Graph, Outcome, attempt, submit
 from proxflow.cluster.waiting import Watch
 from proxflow.data.executor import P, R, T, divide, read_ahead
 from proxflow.errors import ProxflowError
 
 IN_PLACE_ROWS = 50_000
 BRIEF_SECONDS = 0.2
-"""The cluster's scheduler costs a pass about 10 ms, which is over 5% of one as short as this."""
+"""The cluster's scheduler costs a pass 5 ms and 10 ms of CPU, which only a longer one can hide."""
 _FAILED = ("error", "cancelled")
 
 
@@ -51,7 +51,7 @@ def _call_if_alive(name: str, *arguments: Any) -> Any:
 
 
 class SharedMemory:
-    """A pass that was brief the last time runs on Dask's threaded scheduler, in a twentieth of the
+    """A pass that was brief the last time runs on Dask's threaded scheduler, in a third of the
     time that the cluster's takes. It is the same graph, but the dashboard does not show it."""
 
     def __init__(self, client: Client, threads: int, watch: Watch, brief_seconds: float) -> None:
@@ -89,19 +89,23 @@ class SharedMemory:
 
     @contextmanager
     def start(self, name: str, graph: Graph) -> Iterator[Wait]:
-        """The root hands over its result, which Dask would copy through a socket."""
+        """Blocks hand over their results, which Dask would copy through a socket. Joining them
+        takes less time than a round through the scheduler, so the rest of the graph runs here."""
 
         def check() -> None:
-            if task.status in _FAILED and not done.done():
+            if any(task.status in _FAILED for task in tasks):
                 raise ProxflowError("The local Dask cluster stopped. Run the command again.")
 
-        done: Future[Array] = Future()
-        root = Task(graph.root, _Call(done.set_result), graph.tasks[graph.root])
-        graph = replace(graph, tasks={**graph.tasks, graph.root: root})
+        def wait() -> Outcome[Any]:
+            results = {key: DataNode(key, self._watch.result(done[key], check)) for key in done}
+            return dask.local.get_sync({**graph.tasks, **results}, graph.root)[0]  # type: ignore[no-any-return]
+
+        done = {key: Future[Array]() for key, task in graph.tasks.items() if not task.dependencies}
+        blocks = {key: Task(key, _Call(done[key].set_result), graph.tasks[key]) for key in done}
         # Dask holds a message back for 10 ms after another, so the graph before is released only
         # once this one is on its way.
-        task = self._latest = graph.submit(self._client)
-        yield lambda: self._watch.result(done, check)[0]
+        tasks = self._latest = submit(self._client, blocks, list(blocks))
+        yield wait
 
     def _until_closed(self, run: Sequence[P]) -> Iterator[P]:
         for piece in read_ahead(run):
