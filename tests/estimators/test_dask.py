@@ -1,8 +1,11 @@
+import os
 import tracemalloc
 
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
+import pandas as pd
+import psutil
 import pytest
 from dask_processes import DaskProcesses
 from distributed import Client
@@ -39,6 +42,30 @@ def check_frames(folder):
     assert not list(folder.iterdir())
 
 
+def check_stores_are_released(folder, processes):
+    for _ in range(3):
+        fitted = ProxRegressorCV(alphas=3, cv=2, temp_folder=folder)
+        fitted.fit(da.from_array(X, (100, 4)), Y)
+    for process in processes:
+        assert not [m.path for m in psutil.Process(process).memory_maps() if str(folder) in m.path]
+
+
+def check_parquet_files(folder):
+    rows = pd.DataFrame(X, columns=list("abcd")).assign(y=Y, w=WEIGHT)
+    for number, start in enumerate(range(0, 300, 75)):
+        rows[start : start + 75].to_parquet(folder / f"{number}.parquet")
+    lazy, features = dd.read_parquet(folder), list("abcd")
+    expected = ProxRegressor().fit(rows[features], Y, WEIGHT)
+    fitted = ProxRegressor().fit(lazy.drop(columns=["y", "w"]), lazy["y"], lazy["w"])
+    assert fitted.coef_ == pytest.approx(expected.coef_)
+    assert fitted.score(lazy[features], lazy["y"]) == pytest.approx(
+        expected.score(rows[features], Y)
+    )
+    recut = ProxRegressor().fit(lazy[["a"]].repartition(npartitions=3), lazy["y"])
+    narrow = ProxRegressor().fit(rows[["a"]], Y)
+    assert recut.predict(lazy[["a"]]).compute() == pytest.approx(narrow.predict(rows[["a"]]))
+
+
 def check_minimize():
     options = {"step": "fixed", "method": "ista", "tolerance": 1e-3}
     near = minimize("logistic", prox.Ball(), X, Y > 0, **options)
@@ -51,6 +78,14 @@ def check_minimize():
 
 def test_frames_on_threads(tmp_path):
     check_frames(tmp_path)
+
+
+def test_columns_of_several_parquet_files(tmp_path):
+    check_parquet_files(tmp_path)
+
+
+def test_deleted_stores_do_not_stay_mapped(tmp_path):
+    check_stores_are_released(tmp_path, [os.getpid()])
 
 
 def test_minimize_on_threads():
@@ -99,6 +134,12 @@ def client():
 class TestOnACluster:
     def test_frames(self, client, tmp_path):
         check_frames(tmp_path)
+
+    def test_columns_of_several_parquet_files(self, client, tmp_path):
+        check_parquet_files(tmp_path)
+
+    def test_deleted_stores_do_not_stay_mapped(self, client, tmp_path):
+        check_stores_are_released(tmp_path, [os.getpid(), *client.run(os.getpid).values()])
 
     def test_minimize(self, client):
         check_minimize()

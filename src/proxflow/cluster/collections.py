@@ -1,18 +1,25 @@
 """The user's own Dask objects: the active client, and arrays and frames cut into partitions."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import cache, partial
+from pathlib import Path
 from typing import Any, TypeVar
 
+import dask
 import numpy as np
 from dask.base import compute, is_dask_collection
 from dask.delayed import Delayed, delayed
 from distributed import Client, default_client, get_client, get_worker
 
 from proxflow.arrays import Array
+from proxflow.data.mapped import release_folder
 from proxflow.errors import ProxflowError
 
 T = TypeVar("T")
+
+_AS_PARTITIONED = {"optimization.tune.active": False}
+"""Dask would merge more of a frame's files the fewer columns it reads, and so cut X unlike y."""
 
 
 def active_client() -> Client | None:
@@ -40,6 +47,12 @@ def partition_loaders(
     if client is None:
         return [partial(part.compute, scheduler="synchronous") for part in parts]
     return [partial(_fetch, part) for part in client.persist(parts)]
+
+
+def release_on_workers(client: Client, folder: Path) -> None:
+    """A worker that cannot be reached is gone, and holds nothing."""
+    with suppress(OSError, RuntimeError):
+        client.run(release_folder, folder, on_error="ignore")
 
 
 def distinct_values(vector: Any) -> Array:
@@ -86,7 +99,8 @@ def _whole_rows(X: Any) -> Any:
 
 
 def _blocks(collection: Any) -> list[Delayed]:
-    blocks = collection.to_delayed()
+    with dask.config.set(_AS_PARTITIONED):
+        blocks = collection.to_delayed()
     return list(blocks if _is_frame(collection) else blocks.ravel())
 
 
@@ -128,7 +142,8 @@ def _cut(name: str, vector: Any, lengths: tuple[int, ...]) -> Any:
     if not is_dask_collection(vector):
         vector = from_array(np.asarray(vector), chunks=-1)
     elif _is_frame(vector):
-        vector = vector.to_dask_array(lengths=True)
+        with dask.config.set(_AS_PARTITIONED):
+            vector = vector.to_dask_array(lengths=_lengths(vector))
     elif np.isnan(vector.shape).any():
         vector = vector.copy().compute_chunk_sizes()
     if vector.shape != (sum(lengths),):

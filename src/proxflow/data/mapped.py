@@ -59,6 +59,12 @@ class Maps:
             self._verified.pop(path, None)
             self._mapped.pop(path, None)
 
+    def forget_under(self, folder: Path) -> None:
+        with self._lock:
+            paths = [path for path in self._verified if Path(path).is_relative_to(folder)]
+        for path in paths:
+            self.forget(path)
+
     def _keep(self, path: str, entry: _Verified, size: int) -> None:
         with self._lock:
             self._verified[path] = entry
@@ -72,6 +78,11 @@ class Maps:
 
 
 maps = Maps()
+
+
+def release_folder(folder: Path) -> None:
+    """Unmap its chunks. A file that is deleted holds its disk space for as long as it is mapped."""
+    maps.forget_under(folder)
 
 
 def _versions(files: tuple[str, ...]) -> object:

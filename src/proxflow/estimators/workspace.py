@@ -39,7 +39,17 @@ def open_workspace(
             folder = stack.enter_context(TemporaryDirectory(prefix="proxflow-", dir=temp_folder))
             sink = ZarrSink(Path(folder))
             (marker := sink.folder / "visible").touch()
+            stack.callback(_release, sink.folder, client)
         yield Workspace(_executor(cluster, client, marker), sink, client)
+
+
+def _release(folder: Path, client: Any) -> None:
+    from proxflow.cluster.collections import release_on_workers
+    from proxflow.data.mapped import release_folder
+
+    release_folder(folder)
+    if client is not None:
+        release_on_workers(client, folder)
 
 
 def _active_client() -> Any:
