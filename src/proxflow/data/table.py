@@ -78,10 +78,13 @@ class DateColumn:
 
 @dataclass(frozen=True)
 class UnitColumn:
-    """A column of numbers that may be written with their `unit`."""
+    """A column of numbers that may be written with their `unit`, or with commas."""
 
     name: str
     unit: str
+    """Empty if there is none."""
+    decimal: str | None = None
+    """For text in Parquet, JSON or a frame, which have no decimal mark of their own."""
 
 
 @dataclass(frozen=True)

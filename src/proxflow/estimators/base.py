@@ -30,6 +30,7 @@ from proxflow.estimators.samples import (
 from proxflow.estimators.selectors import PenaltyParameter
 from proxflow.estimators.stages import Prepared, final_model, prepare
 from proxflow.estimators.workspace import Folder, open_workspace
+from proxflow.ingest.frames import is_dicts
 from proxflow.ingest.notes import doubts
 from proxflow.model import Model
 from proxflow.selection import Outcome, Problem, conclude, fit_path, resolve_task
@@ -141,6 +142,8 @@ class ProxEstimator(BaseEstimator):  # type: ignore[misc]
         return values if is_classifier(self) else values.take(0, axis)
 
     def _checked(self, X: Any, fitting: bool) -> Any:
+        if not fitting and is_dicts(X):
+            return X  # Keys have no order to check. The model looks its columns up by name.
         X = check_features(X)
         # A Dask frame would count its rows for the check; a row of its types has the same columns.
         columns = X.dtypes.to_frame().T if is_lazy(X) and hasattr(X, "columns") else X

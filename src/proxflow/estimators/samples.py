@@ -65,7 +65,7 @@ def check_samples(X: Any, y: Any, classifying: bool, **beside: Any) -> Samples:
         raise ProxflowError("Fitting requires y to be passed, but the target y is None.")
     given = {name: values for name, values in beside.items() if values is not None}
     if not (is_lazy(X) and is_lazy(y)):
-        y = y if getattr(y, "ndim", None) == 1 else column_or_1d(y, warn=True)
+        y = y if getattr(y, "ndim", None) == 1 else column_or_1d(as_table(y), warn=True)
     elif y.ndim != 1:
         raise ProxflowError(f"y must have one dimension, and has {y.ndim}.")
     weight = given.get("sample_weight", "")

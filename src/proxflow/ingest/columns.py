@@ -35,7 +35,8 @@ class Columns:
         self, cells: Cells, schema: Schema, missing: tuple[str, ...], unsettled: Collection[str]
     ) -> None:
         self.cells, self.missing, self.unsettled = cells, missing, unsettled
-        self.units = {column.name: column.unit for column in schema.units}
+        self.units = {column.name: column.unit for column in schema.units if column.unit}
+        self.decimals = {column.name: column.decimal for column in schema.units}
         self.digits = {column.name: column.digits for column in schema.codes}
         self.gaps = {column.name: column.spellings for column in schema.gaps}
         self.profiles: dict[str, Profile] = {}
@@ -82,7 +83,7 @@ class Columns:
         return self.spelled_numbers(name, self.levels(name), boolean=boolean)
 
     def spelled_numbers(self, name: str, levels: Levels, *, boolean: bool = False) -> Floats:
-        values = read_numbers(levels.names, self.cells.decimal)
+        values = read_numbers(levels.names, self._decimal(name))
         if boolean:
             values = np.where(np.isnan(values), read_booleans(levels.names), values)
         if (bad := self._unread(name, levels, values)) is not None:
@@ -105,6 +106,9 @@ class Columns:
             )
             self._fault(name, levels, bad, f"{problem}. {remedy}")
         return levels.spread(seconds, np.nan)
+
+    def _decimal(self, name: str) -> str | None:
+        return self.cells.decimal or self.decimals.get(name)
 
     def _column(self, name: str) -> pa.ChunkedArray:
         column = self.cells.table.column(name)
@@ -130,7 +134,7 @@ class Columns:
 
     def _why_no_number(self, name: str, cell: pa.Array, boolean: bool) -> str:
         if not np.isnan([read_numbers(cell, mark) for mark in ".,"]).all():
-            mark = self.cells.decimal
+            mark = self._decimal(name)
             known = f"the decimal mark here is {mark!r}" if mark else "its decimal mark is unclear"
             return f"cannot be read: {known}. Mend the cell, or set data.decimal."
         number = f"a number in {self.units[name]}" if name in self.units else "a number"

@@ -34,7 +34,7 @@ _UNAMBIGUOUS = (
     rf"(?:[a-z]+, )?{_NAMED_MONTH} (?P<day>\d\d?),? (?P<year>\d{{4}})",
     rf"(?P<day>\d\d?)/?{_WHOLE_MONTH}/?(?P<year>\d{{4}}|\d\d)",
     rf"{_YEAR}[-/ ]{_WHOLE_MONTH}(?:[-/ ](?P<day>\d\d?))?",
-    rf"{_YEAR}(?P<month>\d\d)(?P<day>\d\d)",
+    rf"{_YEAR}(?P<month>\d\d)(?P<day>\d\d)(?:\.0)?",
     rf"{_YEAR}[\x{{5e74}}\x{{b144}}] ?(?P<month>\d\d?)[\x{{6708}}\x{{c6d4}}]"
     r"(?: ?(?P<day>\d\d?)[\x{65e5}\x{c77c}])?",
     # A month or a quarter stands for its first day.
@@ -50,7 +50,7 @@ _EITHER_WAY = r"(?P<day>\d\d?)[-/](?P<month>\d\d?)[-/](?P<year>\d{4}|\d\d)"
 _LOOKS_LIKE_DATE = (
     r"^(\d+[-/.]\d+[-/.]\d|\d+[- ][A-Za-z]{3}|[A-Za-z]{3,9}[.,]? \w"
     rf"|(?i:\d*/?({'|'.join(_MONTHS)}))"
-    r"|(\d\d?[-/]|[Qq]\d.?)(18|19|20)\d\d$|(18|19|20)\d\d([^\d.]|\d{4}($|[T ])))"
+    r"|(\d\d?[-/]|[Qq]\d.?)(18|19|20)\d\d$|(18|19|20)\d\d([^\d.]|\d{4}($|[T .])))"
 )
 
 

@@ -228,18 +228,25 @@ def _first_rows(first: _Frame, loaders: Sequence[Callable[[], Partition]]) -> Ce
     return sample
 
 
+def is_dicts(x: Any) -> bool:
+    """Whether it is a dict of columns, a dict that is one row, or a list of such rows."""
+    if isinstance(x, list | tuple):
+        return bool(x) and all(isinstance(row, Mapping) for row in x)
+    return isinstance(x, Mapping) and not hasattr(x, "tocsr")
+
+
 def as_table(x: Any) -> Any:
     """Rows or columns in dicts as an Arrow table, a polars query as its result, all else as is."""
     if hasattr(x, "collect_schema") and hasattr(x, "collect"):
         return x.collect()
-    if isinstance(x, Mapping) and not hasattr(x, "tocsr"):
+    if not is_dicts(x):
+        return x
+    if isinstance(x, Mapping):
         is_row = all(np.ndim(value) == 0 for value in x.values())
         columns = {name: [value] for name, value in x.items()} if is_row else x
-    elif isinstance(x, list | tuple) and x and all(isinstance(row, Mapping) for row in x):
+    else:
         names = dict.fromkeys(name for row in x for name in row)
         columns = {name: [row.get(name) for row in x] for name in names}
-    else:
-        return x
     lengths = {name: len(values) if np.ndim(values) else 1 for name, values in columns.items()}
     if len(set(lengths.values())) > 1 or not all(map(np.ndim, columns.values())):
         raise ProxflowError(

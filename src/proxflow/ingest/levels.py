@@ -73,7 +73,9 @@ def plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """`column` in a type that Arrow's functions accept."""
     kind = column.type
     if pa.types.is_dictionary(kind):
-        return plain(column.cast(kind.value_type))
+        if pa.types.is_string_view(kind.value_type):  # As polars has them.
+            column = column.cast(pa.dictionary(kind.index_type, pa.large_string()))
+        return plain(column.cast(column.type.value_type))
     if pa.types.is_null(kind) or pa.types.is_string_view(kind):
         return column.cast(pa.large_string())
     return column.cast(pa.float32()) if pa.types.is_float16(kind) else column

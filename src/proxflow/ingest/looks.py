@@ -55,6 +55,7 @@ class Look:
     """The one that the numbers share. The profile is of the cells without it."""
     rival_units: tuple[str, ...] = ()
     """Where they share none."""
+    has_commas: bool = False
 
 
 NUMBERS = Look(Profile(present=1, numbers=1))
@@ -92,7 +93,7 @@ def look_at(
     numbers = _without_missing(read_numbers(levels.names, cells.decimal), missing, cells.decimal)
     for name, own, sums in zip(spelled, codes, totals.T.tolist(), strict=True):
         found, marked = Profile(*sums[: len(counts)]), _Marked(*sums[len(counts) :])
-        look = Look(found, note=_note(types[name], found, marked))
+        look = Look(found, note=_note(types[name], found, marked), has_commas=marked.commas > 0)
         if look.note not in (None, "letters") or not found.mostly(found.numbers):
             column = Levels(own, levels.names).occurring()
             look = _look_at_words(name, column, look, marked, cells.decimal)
@@ -115,6 +116,7 @@ class _Marked:
     letters: int
     amounts: int
     """Numbers with a unit."""
+    commas: int
 
 
 def _marks(names: pa.Array, words: Mask) -> list[Mask]:
@@ -122,7 +124,8 @@ def _marks(names: pa.Array, words: Mask) -> list[Mask]:
     letters = as_mask(pc.equal(pc.binary_length(names), 1))
     amounts = words.copy()
     amounts[words] = as_mask(units_of(names.filter(words)).is_valid())
-    return [matches(names, CODE), matches(names, r"\d+"), matches(names, _CLOCK), letters, amounts]
+    codes, digits, clocks = (matches(names, form) for form in (CODE, r"\d+", _CLOCK))
+    return [codes, digits, clocks, letters, amounts, as_mask(pc.match_substring(names, ","))]
 
 
 def _note(kind: pa.DataType, found: Profile, marked: _Marked) -> Note | None:

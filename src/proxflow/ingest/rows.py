@@ -41,7 +41,7 @@ class RowPlan:
     def plain_numbers(self) -> frozenset[str]:
         s = self.schema
         spelled = {*s.booleans, *(date.name for date in s.dates), s.group, s.fold}
-        spelled |= {column.name for column in s.units}
+        spelled |= {column.name for column in s.units if column.unit}
         special = filter(None, (s.weight, s.offset, s.exposure, s.time))
         return frozenset({*s.numeric, *special} - spelled)
 

@@ -1,18 +1,19 @@
 """From the config and the evidence to a schema: first on a sample, then again on every row."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+import pyarrow as pa
 
 from proxflow.config import DataConfig
 from proxflow.data.table import CodeColumn, ColumnNote, DateColumn, GapColumn, Schema, UnitColumn
 from proxflow.errors import ProxflowError
-from proxflow.ingest.cells import Cells, listed, match_names, unnamed
+from proxflow.ingest.cells import Cells, Expected, listed, match_names, unnamed
 from proxflow.ingest.identifiers import is_index_name, searched
-from proxflow.ingest.levels import Levels, levels_of
+from proxflow.ingest.levels import Levels, levels_of, plain
 from proxflow.ingest.looks import Look, look_at
-from proxflow.ingest.numbers import missing_numbers, read_numbers
+from proxflow.ingest.numbers import missing_numbers, read_numbers, sniff_decimal
 from proxflow.ingest.profile import Profile
 from proxflow.ingest.roles import day_first, holds_booleans, judge
 from proxflow.ingest.spellings import EMPTY, code_column
@@ -35,6 +36,8 @@ class Survey:
     looks: Mapping[str, Look]
     sample: Cells
     missing: tuple[str, ...] = ()
+    decimals: Mapping[str, str | None] = field(default_factory=dict)
+    """The decimal mark of each column of numbers with commas in them."""
     features: frozenset[str] = frozenset()
     """If there are any, no other column is a feature."""
     prunes: bool = True
@@ -106,8 +109,12 @@ class Survey:
         return levels_of(table.column(index), self.missing)
 
     def _units(self, names: tuple[str, ...]) -> tuple[UnitColumn, ...]:
-        looks = self.looks
-        return tuple(UnitColumn(n, looks[n].unit) for n in names if n in looks and looks[n].unit)
+        looks = ((name, self.looks[name]) for name in names if name in self.looks)
+        return tuple(
+            UnitColumn(name, look.unit, self.decimals.get(name))
+            for name, look in looks
+            if look.unit or name in self.decimals
+        )
 
     def _codes(self, name: str) -> CodeColumn | None:
         found = self.looks[name].profile
@@ -203,7 +210,23 @@ def take_survey(
         looks[name] = replace(looks[name], probes=())  # No id: it is asked for, or all there is.
     if looks[target].unit and target not in stated and (looks[target].distinct or 0) <= FEW_VALUES:
         looks[target] = Look(Profile(present=1))  # 1 star to 5 stars are classes.
-    return Survey(names, special, stated, looks, sample, data.missing, features, prunes)
+    decimals = _decimals(sample, [n for n in searched(names) if n in looks], looks, data)
+    return Survey(names, special, stated, looks, sample, data.missing, decimals, features, prunes)
+
+
+def _decimals(
+    sample: Cells, names: Sequence[str], looks: Mapping[str, Look], data: DataConfig
+) -> dict[str, str | None]:
+    """Numbers that a typed format holds as text are read as in a comma-separated file."""
+    found = {name: looks[name].profile for name in names if looks[name].has_commas}
+    names = [name for name, profile in found.items() if profile.mostly(profile.numbers)]
+    if sample.decimal or not names:
+        return dict.fromkeys(names, sample.decimal)
+    text = {
+        name: plain(sample.table.column(name)).cast(pa.string()).fill_null("") for name in names
+    }
+    mark = sniff_decimal(replace(sample, table=pa.table(text)), Expected(data), ",")
+    return dict.fromkeys(names, mark)
 
 
 def _find_columns(
