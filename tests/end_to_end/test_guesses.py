@@ -43,6 +43,13 @@ def test_a_counter_does_not_leak_the_order_of_a_sorted_file(tmp_path, caplog):
     assert initial_config(tmp_path, columns)["data"]["ignore"] == ["No"]
 
 
+def test_init_does_not_fix_a_guess_that_later_rows_may_overturn(tmp_path):
+    users = [f"u{user}" for user in [*range(1200), *range(20)]]
+    columns = {"user": users, "x": np.resize(WIDTH, 1220), "y": np.resize(NOISE, 1220)}
+    assert "ignore" not in initial_config(tmp_path, columns)["data"]
+    assert "# user: a row id so far" in (tmp_path / "first.yaml").read_text()
+
+
 def test_months_give_a_trend(tmp_path):
     months = [f"{month_abbr[row % 12 + 1]}-{2016 + row // 12}" for row in range(ROWS)]
     columns = {"opened": months, "staff": WIDTH, "y": 2 * np.arange(ROWS) + NOISE}

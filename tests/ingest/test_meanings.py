@@ -12,6 +12,7 @@ from running import write_table
 
 from proxflow.errors import ProxflowError
 from proxflow.ingest import format_notes
+from proxflow.ingest.identifiers import pattern_of
 
 RNG = np.random.default_rng(0)
 
@@ -56,7 +57,9 @@ def test_text_is_found_in_any_script(tmp_path, cells, role):
         ("x", [float(row) for row in range(40)]),
         ("x", sorted([*range(60), 3, 17, 17, 40, 41, 58])),
         ("x", np.cumsum(RNG.integers(1, 5, 200))),
-        ("x", RNG.permutation(200)),
+        ("x", RNG.permutation(20)),
+        ("x", RNG.permutation([*range(60), *range(8)])),
+        ("x", RNG.permutation(15_000)),
         ("customer_id", [*RNG.integers(10**6, 10**7, 55), *[1234567] * 5]),
         ("x", [f"T-{row % 57}" for row in range(60)]),
     ],
@@ -82,6 +85,7 @@ def test_counters_and_ids_are_left_out_and_that_is_said(tmp_path, name, cells):
         ("lines_of_code", RNG.integers(0, 50, 200), None),
         ("has_id", RNG.integers(0, 2, 200), None),
         ("x", range(1960, 2020), "data.ignore"),
+        ("x", 1_600_000_000 + np.cumsum(RNG.integers(1, 3, 200)), "data.ignore"),
         ("day", range(1, 366), "data.ignore"),
         ("area", np.sort(RNG.integers(500, 50_000, 200)), "data.ignore"),
         ("district", RNG.choice([41011, 41012, 52307, 60614], 60), "data.categorical"),
@@ -91,6 +95,14 @@ def test_honest_whole_numbers_stay_numbers(tmp_path, name, cells, key):
     note = note_on(tmp_path, cells, name)
     assert note.role == "numeric"
     assert key in note.doubt if key else not note.doubt
+
+
+@pytest.mark.parametrize("rows", [20, 30, 60, 200, 1000])
+def test_random_amounts_are_hardly_ever_taken_for_counters(rows):
+    rng = np.random.default_rng(rows)
+    columns = [rng.integers(0, rows * spread, rows) for spread in (1, 2, 4, 10, 100) * 100]
+    assert not [values for values in columns if pattern_of("x", values * 1.0) == "counter"]
+    assert sum(pattern_of("x", np.sort(values) * 1.0) == "counter" for values in columns) <= 2
 
 
 def test_a_counter_that_starts_again_past_the_sample_is_no_id(tmp_path, monkeypatch):

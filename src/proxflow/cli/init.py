@@ -22,7 +22,9 @@ def init(data: str, target: str | None, out: Path, **reading: str | list[str] | 
     with as_flags("data", ["target", *reading]):
         survey = survey_files(validate({"data": {"path": data, "target": target, **stated}}).data)
     notes, targets = survey.notes(), survey.target_values()
-    text = config_text(_name(data), _seen_from(out, data), notes, stated, targets)
+    text = config_text(
+        _name(data), _seen_from(out, data), notes, stated, targets, survey.possible_ids()
+    )
     with out.open("x", encoding="utf-8") as file:
         file.write(text)
     log.info("%s", format_notes(notes))

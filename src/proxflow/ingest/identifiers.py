@@ -16,10 +16,13 @@ MIN_ROWS = 20
 """Fewer values may all differ, or rise by one, by chance."""
 NEARLY_ALL = 0.9
 
+ROWS_SEARCHED = 1000
+"""Few enough that the sample of any format has them, so that all formats agree."""
+
 _DISTINCT_IDS = 0.8
 """The share of an id's values that must differ. Real files repeat a few."""
 _MIN_ROWS_IN_ANY_ORDER = 50
-_MAX_ROWS = 10_000
+_LEAST_NEIGHBOURS = 30
 _EDGE_COLUMNS = 500
 
 _ID_NAME = re.compile(
@@ -52,15 +55,19 @@ def is_index_name(name: str) -> bool:
 
 def pattern_of(name: str, values: Floats) -> Pattern | None:
     """What a column's first numbers suggest, in row order and without the missing ones."""
-    values = values[:_MAX_ROWS]
+    values = values[:ROWS_SEARCHED]
     if len(values) < 3 or not _are_whole(values[:16]) or not _are_whole(values):
         return None
     distinct = np.unique(values)
     words = [word.lower() for word in _WORD.findall(name)]
     if len(distinct) >= _DISTINCT_IDS * len(values):
-        if may_be_id(name) or (_names_a_code(words) and len(values) >= MIN_ROWS):
+        if may_be_id(name):
             return "named id" if _names_a_code(words) else "id"
-        is_time = _are_years(distinct) or any(map(_TIME_WORD.fullmatch, words))
+        is_time = (
+            _are_years(distinct)
+            or _are_unix_times(distinct)
+            or any(map(_TIME_WORD.fullmatch, words))
+        )
         if _counts_rows(values, distinct):
             return "time steps" if is_time else "counter"
         if len(values) >= MIN_ROWS and not is_time and (np.diff(values) > 0).mean() >= NEARLY_ALL:
@@ -78,6 +85,10 @@ def _are_years(distinct: Floats) -> bool:
     return bool(distinct[0] >= 1700 and distinct[-1] <= 2100)
 
 
+def _are_unix_times(distinct: Floats) -> bool:
+    return bool(distinct[0] >= 1.1e9 and distinct[-1] <= 2.1e9)
+
+
 def _counts_rows(values: Floats, distinct: Floats) -> bool:
     """Amounts that lie this close together would often be equal, which these are not."""
     if len(values) < MIN_ROWS:
@@ -85,11 +96,14 @@ def _counts_rows(values: Floats, distinct: Floats) -> bool:
     steps = np.diff(values)
     if max((steps == 1).mean(), (steps == -1).mean()) >= 0.7:
         return True
+    # Amounts drawn at random have one tie for every two pairs of neighbours.
+    neighbours, ties = np.count_nonzero(np.diff(distinct) == 1), len(values) - len(distinct)
+    if neighbours == len(values) - 1 or neighbours >= 8 * ties + _LEAST_NEIGHBOURS:
+        return True
     if len(values) < _MIN_ROWS_IN_ANY_ORDER:
         return False
-    some_rows_removed = (steps > 0).mean() >= 0.97 and np.median(steps) <= 4 and steps.std() > 0
-    shuffled = (np.diff(distinct) == 1).mean() >= 0.75
-    return bool(some_rows_removed or shuffled)
+    some_rows_removed = (steps > 0).mean() >= 0.99 and np.median(steps) <= 4 and steps.std() > 0
+    return bool(some_rows_removed or neighbours >= 0.75 * len(distinct))
 
 
 def _names_a_code(words: list[str]) -> bool:

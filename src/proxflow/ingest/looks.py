@@ -16,6 +16,7 @@ from proxflow.ingest.identifiers import (
     ID_PATTERNS,
     MIN_ROWS,
     NEARLY_ALL,
+    ROWS_SEARCHED,
     Pattern,
     may_be_id,
     pattern_of,
@@ -101,7 +102,8 @@ def look_at(
             values = numbers[own[own >= 0]]
             look = replace(look, note=pattern_of(name, values[~np.isnan(values)]) or look.note)
             if look.note in ID_PATTERNS:
-                look = replace(look, probes=_probes(Levels(own, levels.names)))
+                column = Levels(own, levels.names).occurring()
+                look = replace(look, distinct=len(column.names), probes=_probes(column))
         looks[name] = look
     return looks
 
@@ -180,7 +182,7 @@ def _may_be_no_amount(name: str, column: pa.ChunkedArray, missing: tuple[str, ..
     """For a column stored as numbers, which is spelled out only if that may change its role."""
     if pa.types.is_duration(column.type):
         return False
-    values = plain(column).cast(pa.float64(), safe=False).to_numpy()
+    values = plain(column[: 2 * ROWS_SEARCHED]).cast(pa.float64(), safe=False).to_numpy()
     values = _without_missing(values, missing, None)
     values = values[~np.isnan(values)]
     are_dates = len(values) > 0 and may_be_compact_dates(values).mean() >= NEARLY_ALL

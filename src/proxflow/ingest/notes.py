@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from proxflow.data.table import ColumnNote
 from proxflow.ingest.cells import quoted
@@ -51,10 +51,12 @@ def config_text(
     notes: Sequence[ColumnNote],
     stated: Mapping[str, str | list[str]],
     targets: Sequence[float] = (),
+    possible_ids: Collection[str] = (),
 ) -> str:
     """A config that states the roles in `notes`, and the `data` keys in `stated`.
 
-    `targets` are the target's sorted, distinct values, if they are numbers.
+    `targets` are the target's sorted, distinct values, if they are numbers. The role of
+    `possible_ids` is left to the run, which sees all rows.
     """
     target = next(note.name for note in notes if note.role == "target")
     lines = [f"name: {_scalar(name)}", "data:"]
@@ -68,18 +70,20 @@ def config_text(
         targets = [value for value in targets if value != code]
     if len(notes) > 1:
         lines.append("  # Roles inferred from the first rows. Move a column to change its role.")
+    open_ids = {n.name for n in notes if n.role == "ignore"}.intersection(possible_ids)
+    settled = [note for note in notes if note.reason != "empty" and note.name not in open_ids]
     for key, roles in (
         ("numeric", ("numeric", "boolean")),
         ("categorical", ("categorical",)),
         ("text", ("text",)),
         ("ignore", ("ignore",)),
     ):
-        lines += _listing(
-            key, [note for note in notes if note.role in roles and note.reason != "empty"]
-        )
+        lines += _listing(key, [note for note in settled if note.role in roles])
     for note in notes:
         if note.role == "date":
             lines.append(f"  # {_scalar(note.name)}: dates, used as a trend and by calendar parts")
+        elif note.name in open_ids:
+            lines.append(f"  # {_scalar(note.name)}: a row id so far, and left out if it stays so")
         elif note.reason == "empty":
             lines.append(f"  # {_scalar(note.name)}: empty so far, and left out if it stays so")
     if may_be_classes(targets):

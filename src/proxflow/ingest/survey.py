@@ -10,7 +10,7 @@ from proxflow.config import DataConfig
 from proxflow.data.table import CodeColumn, ColumnNote, DateColumn, GapColumn, Schema, UnitColumn
 from proxflow.errors import ProxflowError
 from proxflow.ingest.cells import Cells, Expected, listed, match_names, unnamed
-from proxflow.ingest.identifiers import is_index_name, searched
+from proxflow.ingest.identifiers import ROWS_SEARCHED, is_index_name, searched
 from proxflow.ingest.levels import Levels, levels_of, plain
 from proxflow.ingest.looks import Look, look_at
 from proxflow.ingest.numbers import missing_numbers, read_numbers, sniff_decimal
@@ -99,6 +99,16 @@ class Survey:
         values = read_numbers(levels.names, decimal)
         values = np.setdiff1d(values[~np.isnan(values)], missing_numbers(self.missing, decimal))
         return tuple(values.tolist())
+
+    def possible_ids(self) -> frozenset[str]:
+        """Left out as ids, though values recur in a sample that may be little of the data."""
+        return frozenset(
+            name
+            for name, look in self.looks.items()
+            if look.probes
+            and look.note != "counter"
+            and ROWS_SEARCHED <= (look.distinct or 0) < look.profile.present
+        )
 
     def _first_levels(self, name: str) -> Levels | None:
         """None for a column that the sample leaves out, as it may one of numbers."""

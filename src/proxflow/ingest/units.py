@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -22,8 +21,7 @@ _UNITS_NAMED = 3
 
 def units_of(names: pa.Array) -> pa.Array:
     """The unit of each name, or null where it is not a number with a unit."""
-    after, before = (pc.struct_field(pc.extract_regex(names, p), "unit") for p in (_AFTER, _BEFORE))
-    return pc.coalesce(after, before)
+    return _part(names, "unit")
 
 
 def commonest_units(levels: Levels) -> tuple[str, ...]:
@@ -50,8 +48,12 @@ def without_unit(levels: Levels, unit: str) -> Levels:
 
 
 def without_any_unit(cells: pa.Array) -> pa.Array:
-    if not np.any(as_mask(pc.match_substring_regex(cells, r"\d.*\pL|\pL.*\d"))):
-        return cells
-    return pc.replace_substring_regex(
-        pc.replace_substring_regex(cells, _AFTER, r"\1"), _BEFORE, r"\2"
-    )
+    """Each cell that is a number with a unit, as the number alone."""
+    encoded = pc.dictionary_encode(cells)
+    names = encoded.dictionary
+    return pc.coalesce(_part(names, "amount"), names).take(encoded.indices)
+
+
+def _part(names: pa.Array, part: str) -> pa.Array:
+    after, before = (pc.struct_field(pc.extract_regex(names, p), part) for p in (_AFTER, _BEFORE))
+    return pc.coalesce(after, before)
