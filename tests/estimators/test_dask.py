@@ -43,9 +43,10 @@ def check_frames(folder):
 
 
 def check_stores_are_released(folder, processes):
+    # An array under a page in size is read, and never mapped.
+    lazy, y = da.from_array(np.tile(X, (10, 1)), (1500, 4)), np.tile(Y, 10)
     for _ in range(3):
-        fitted = ProxRegressorCV(alphas=3, cv=2, temp_folder=folder)
-        fitted.fit(da.from_array(X, (100, 4)), Y)
+        ProxRegressorCV(alphas=3, cv=2, temp_folder=folder).fit(lazy, y)
     for process in processes:
         assert not [m.path for m in psutil.Process(process).memory_maps() if str(folder) in m.path]
 
