@@ -86,6 +86,8 @@ def made_experiment(task=BINARY, weights=None, names=None, folds=3, **changes):
         source=inputs,
         group=inputs,
         is_missing_flag=np.zeros(features, bool),
+        chain=np.full(features, -1),
+        position=np.full(features, -1),
     )
     ones, rows = np.ones((features, folds + 1)), np.full(parts, ROWS // parts)
     notes = tuple(ColumnNote(name, "numeric", "numbers") for name in names)

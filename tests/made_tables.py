@@ -1,7 +1,7 @@
 """Tables built straight from Python values, and their designs read back as plain matrices."""
 
 import pickle
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -33,7 +33,11 @@ def strings(texts):
     return join_bytes(text.encode() for text in texts)
 
 
-def coded(values):
+def coded(values, as_lists=False):
+    if as_lists:
+        lists = [[None] if cell is None else cell for cell in values]
+        starts = np.cumsum([0, *map(len, lists)])
+        return replace(coded([v for cell in lists for v in cell]), starts=starts)
     levels = list(dict.fromkeys(str(v) for v in values if v is not None))
     index = {level: i for i, level in enumerate(levels)}
     codes = [-1 if v is None else index[str(v)] for v in values]
@@ -49,13 +53,14 @@ def make_table(y, numeric=None, categorical=None, text=None, sparse=None, chunk=
     labels = Labels(tuple(map(str, distinct)), None if is_text else tuple(map(float, distinct)))
     roles = {"offset": np.arange(len(y))} | {k: v for k, v in roles.items() if v is not None}
     matrix = np.array(list(numeric.values()), np.float64).reshape(len(numeric), len(y))
+    lists = tuple(name for name, c in categorical.items() if any(isinstance(v, list) for v in c))
 
     def rows(part):
         block = None if sparse is None else csr_array(sparse[part])
         return Rows(
             count=len(y[part]),
             numeric=np.ascontiguousarray(matrix[:, part]),
-            categorical=tuple(coded(column[part]) for column in categorical.values()),
+            categorical=tuple(coded(c[part], name in lists) for name, c in categorical.items()),
             text=tuple(strings(column[part]) for column in text.values()),
             sparse=None
             if block is None
@@ -73,6 +78,7 @@ def make_table(y, numeric=None, categorical=None, text=None, sparse=None, chunk=
         categorical=tuple(categorical),
         text=tuple(text),
         sparse=sparse is not None,
+        lists=lists,
         target="y",
         **{role: role for role in roles},
     )
@@ -172,4 +178,26 @@ def mixed_columns(count=120, seed=0):
             "user": [f"u{i}" for i in rng.integers(0, 40, count)],
         },
         "text": {"body": documents(rng, count), "title": documents(rng, count, 9)},
+    }
+
+
+def every_term(chunk=10**9):
+    """A table, and settings that give it every kind of term but LIBSVM's."""
+    rng, columns = np.random.default_rng(1), mixed_columns()
+    columns["numeric"] |= {"price": rng.lognormal(size=120), "height": rng.normal(170, 9, 120)}
+    columns["categorical"] |= {
+        "shop": list(rng.choice(["north", "south"], 120)),
+        "tags": [list(rng.choice(list("abcd"), n)) if n < 4 else None for n in rng.poisson(2, 120)],
+        "labels": [list(rng.choice(list("xyz"), n)) for n in rng.integers(0, 3, 120)],
+    }
+    crossed = "city shop, user age, size price, height shop, size user, tags age, tags user"
+    return make_table(**columns, chunk=chunk), {
+        "max_levels": 10,
+        "degree": 2,
+        "bins": {"age": 4},
+        "log": ["price"],
+        "splines": {"height": 4},
+        "reference": {"city": "Oslo"},
+        "char_ngrams": 3,
+        "interactions": [names.split() for names in crossed.split(",")],
     }

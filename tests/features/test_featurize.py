@@ -17,15 +17,24 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.preprocessing import KBinsDiscretizer, OneHotEncoder, PolynomialFeatures
 
 from proxflow.data.executor import Budget
+from proxflow.data.records import unpack
 from proxflow.data.store import ZarrSink, load_record, save_record
+from proxflow.data.table import Rows
 from proxflow.data.threads import ThreadExecutor
 from proxflow.errors import ProxflowError
-from proxflow.features import Featurizer, bins, feature_names, featurize, unhash
+from proxflow.features import Featurizer, distribution, feature_names, featurize, unhash
+from proxflow.features.batch import Batch
 
 
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
+
+
+def keys_of(done):
+    """Of each feature, where all are hashed levels."""
+    (term,) = done.featurizer.terms
+    return term.keys.keys[done.design.addresses - len(term.columns)]
 
 
 @pytest.mark.parametrize("drop_first", [False, True])
@@ -72,7 +81,7 @@ def test_many_levels_are_hashed_with_the_columns_name(rng):
             expected[row, column] = 1
             first.setdefault(column, j)
     assert (expected.sum(1) == 1).any()
-    used = done.design.addresses - done.featurizer.layout.hashed_start
+    used = keys_of(done)
     np.testing.assert_array_equal(done.matrix(), expected[:, used])
     assert list(done.design.source) == [first[column] for column in used]
 
@@ -81,7 +90,7 @@ def test_many_levels_are_hashed_with_the_columns_name(rng):
 def test_the_limit_on_levels_is_inclusive(max_levels, hashed):
     table = make_table(range(4), categorical={"c": list("abcd")}, chunk=2)
     done = prepare(table, max_levels=max_levels)
-    assert (done.featurizer.categories[0].levels is None) == hashed
+    assert done.featurizer.terms[0].is_hashed == hashed
     assert sorted(done.names) == ["c=a", "c=b", "c=c", "c=d"]
 
 
@@ -91,6 +100,23 @@ def test_polynomial_terms_equal_scikit_learns(rng):
     oracle = PolynomialFeatures(4, include_bias=False).fit(x)
     np.testing.assert_allclose(done.matrix(), oracle.transform(x))
     assert done.names == [n.replace(" ", "*") for n in oracle.get_feature_names_out(list("abc"))]
+
+
+def test_the_default_space_gives_many_levels_a_feature_each_and_new_ones_none():
+    levels = [f"user{i}" for i in range(200_000)]
+    done = prepare(make_table(np.arange(200_000) % 2, categorical={"u": levels}, chunk=30_000))
+    assert done.design.address_space <= done.design.features + 1 > 199_950
+    new = make_table(np.zeros(50_000), categorical={"u": [f"new{i}" for i in range(50_000)]})
+    (encoded,) = done.featurizer.encode(Batch(unpack(Rows, new.chunks[0].load())), 2**30)
+    assert len(encoded.sparse[0].columns) < 25  # In 2^20 columns, 8,700 would collide.
+
+
+def test_hashed_levels_beyond_the_budget_are_refused():
+    tight = ThreadExecutor(1)
+    tight.budget = Budget(slots=1, task_bytes=10**6, driver_bytes=10**4)
+    table = make_table(range(500), categorical={"u": range(500)})
+    with pytest.raises(ProxflowError, match=r"listing 500 hashed levels(.|\n)*features\.hash_bits"):
+        prepare(table, executor=tight, max_levels=10)
 
 
 def test_too_wide_a_polynomial_is_refused(rng):
@@ -119,11 +145,11 @@ def test_bins_keep_a_column_of_mostly_zeros():
 
 
 def test_sampled_edges_are_near_and_the_same_for_any_chunks(monkeypatch):
-    monkeypatch.setattr(bins, "_MAX_SAMPLE_ROWS", 2000)
+    monkeypatch.setattr(distribution, "_MAX_SAMPLE_ROWS", 2000)
     x = np.linspace(0, 1, 20_000)
     a, b = (prepare(make_table(x, {"x": x}, chunk=n), bins=4).featurizer for n in (900, 7000))
-    np.testing.assert_array_equal(a.numbers.edges, b.numbers.edges)
-    assert 1e-4 < np.abs(a.numbers.edges - [0.25, 0.5, 0.75]).max() < 0.03
+    np.testing.assert_array_equal(a.terms[0].edges, b.terms[0].edges)
+    assert 1e-4 < np.abs(a.terms[0].edges - [0.25, 0.5, 0.75]).max() < 0.03
 
 
 def test_a_libsvm_feature_in_every_row_becomes_dense(rng):
@@ -206,7 +232,7 @@ def test_the_most_frequent_level_names_a_shared_column():
     columns = {"a": list("pqrsst"), "b": list("xxxxyz")}
     done = prepare(make_table(range(6), categorical=columns, chunk=2), max_levels=0, hash_bits=1)
     shared = abs(mmh3.hash("x", mmh3.hash("b", signed=False))) % 2
-    used = list(done.design.addresses - done.featurizer.layout.hashed_start)
+    used = list(keys_of(done))
     assert done.names[used.index(shared)] == "b=x"
 
 

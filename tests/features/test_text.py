@@ -3,7 +3,9 @@ import json
 import os
 import re
 import sys
-from itertools import islice
+import unicodedata
+from collections import Counter
+from itertools import islice, pairwise
 from pathlib import Path
 
 import mmh3
@@ -16,7 +18,9 @@ from scipy.sparse import csr_array
 from sklearn.feature_extraction.text import HashingVectorizer, TfidfTransformer
 
 from proxflow.data.spans import murmur
-from proxflow.features import text
+from proxflow.features import characters, tokenizer
+from proxflow.features.tokenizer import Tokenizer
+from proxflow.kernels.tokens import BLANK, CAPITAL, LETTER
 
 SEEDED = settings(max_examples=60, deadline=None, derandomize=True, database=None)
 AWKWARD = [
@@ -37,14 +41,46 @@ def hashing_vectorizer(bits=20, ngrams=1, **options):
     )
 
 
-def assert_counts_match(texts, ngrams, bits):
-    order = np.arange(len(texts))[::-1]
-    block = text.count_terms(strings(texts), order, ngrams, bits)
-    expected = hashing_vectorizer(bits, ngrams).transform(texts[::-1])
+def assert_counts_equal(tokenizer, texts, bits, expected):
+    block = tokenizer.count(strings(texts[::-1]), np.arange(len(texts))[::-1], bits)
     assert len(block.columns) == expected.nnz
-    assert (
-        csr_array((block.values, block.columns, block.starts), expected.shape) != expected
-    ).nnz == 0
+    counts = csr_array((block.values, block.columns, block.starts), expected.shape)
+    assert (counts != expected).nnz == 0
+
+
+def assert_counts_match(texts, ngrams, bits, any_script=False):
+    """The tokenizer of format 1 is scikit-learn's on any text."""
+    expected = hashing_vectorizer(bits, ngrams).transform(texts)
+    assert_counts_equal(Tokenizer(ngrams, any_script=any_script), texts, bits, expected)
+
+
+def tokens_of(text, **options):
+    (found,) = Tokenizer(**options).tokens(strings([text]), np.arange(1))
+    spans = zip(found.starts, found.stops, strict=True)
+    return [found.text[start:stop].tobytes().decode() for start, stop in spans]
+
+
+def plain_tokens(text, ngrams):
+    """The documented rule, slowly, with scripts told by the names of their characters."""
+    scripts = ("CJK", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR")
+
+    def kind(c):
+        if unicodedata.category(c) in ("Mn", "Mc") or c in "\u200c\u200d":
+            return " " if c == "\ufe0f" else "m"
+        if c.isalpha() and unicodedata.name(c).startswith(scripts):
+            return "u"
+        return "w" if c.isalnum() or c == "_" else " "
+
+    text = text.lower()
+    words = list(re.finditer("um*|w[wm]+", "".join(map(kind, text))))
+    found = []
+    for length in range(1, max(ngrams, 2) + 1):
+        for run in (words[k : k + length] for k in range(len(words) - length + 1)):
+            gaps = [a.end() < b.start() for a, b in pairwise(run)]
+            if length <= ngrams or (gaps == [False] and run[0][0][0] == run[1][0][0] == "u"):
+                parts = zip([False, *gaps], run, strict=True)
+                found.append("".join(" " * gap + text[slice(*w.span())] for gap, w in parts))
+    return found
 
 
 @SEEDED
@@ -56,7 +92,7 @@ def test_the_hash_is_murmur3(texts, seed):
 @pytest.mark.parametrize("ngrams", [1, 2, 5])
 @pytest.mark.parametrize("bits", [3, 20])
 def test_counts_equal_scikit_learns(ngrams, bits, monkeypatch):
-    monkeypatch.setattr(text, "_BATCH_BYTES", 64)
+    monkeypatch.setattr(tokenizer, "_BATCH_BYTES", 64)
     assert_counts_match(AWKWARD + documents(np.random.default_rng(0), 50), ngrams, bits)
 
 
@@ -70,13 +106,66 @@ def test_counts_equal_scikit_learns_on_any_text(texts, ngrams):
 @pytest.mark.parametrize("name", ["imdb", "20news"])
 def test_counts_equal_scikit_learns_on_real_text(name):
     with gzip.open(Path(os.environ["PROXFLOW_DATA"], f"{name}.jsonl.gz")) as lines:
-        assert_counts_match([json.loads(line)["text"] for line in islice(lines, 1500)], 2, 20)
+        texts = [json.loads(line)["text"] for line in islice(lines, 1500)]
+    assert_counts_match(texts, 2, 20, any_script=True)
 
 
-def test_word_characters_are_pythons():
-    everything = "".join(map(chr, range(128, sys.maxunicode + 1)))
-    expected = [ord(c) for c in re.findall(r"\w", everything)]
-    assert list(np.flatnonzero(text._word_characters()[128:]) + 128) == expected
+@SEEDED
+@given(st.lists(st.text(st.characters(max_codepoint=0x24F, exclude_characters="İ")), min_size=1))
+def test_latin_text_has_scikit_learns_counts(texts):
+    assert_counts_match(texts, 2, 12, any_script=True)
+
+
+def test_the_kinds_of_characters_are_pythons():
+    everything = "".join(map(chr, range(sys.maxunicode + 1)))
+    kinds = characters.character_kinds(any_script=False)
+    for kind, pattern in ((LETTER, r"\w"), (BLANK, r"\s")):
+        assert list(np.flatnonzero(kinds & kind)) == list(map(ord, re.findall(pattern, everything)))
+    assert all(kinds[ord(c)] & CAPITAL for c in everything[128:] if c.lower() != c)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("很好吃。贵", "很 好 吃 贵 很好 好吃"),
+        ("新iPhone15の色", "新 iphone15 の 色 の色"),
+        ("ラーメン", "ラ ー メ ン ラー ーメ メン"),
+        ("ดีมาก ๒๕", "ดี ม า ก ๒๕ ดีม มา าก"),
+        ("चाय ताज़ी थी।", "चाय ताज़ी थी"),
+        ("தமிழ் বাংলা", "தமிழ் বাংলা"),
+        ("مُحَمَّد می\u200cروم", "مُحَمَّد می\u200cروم"),
+        ("아주 맛있다", "아주 맛있다"),
+        ("Cafe\u0301 İzmir", "cafe\u0301 i\u0307zmir"),
+        ("❤\ufe0flove \u0301ab 1\ufe0f\u20e3", "love ab"),
+    ],
+)  # fmt: skip
+def test_words_in_many_scripts(text, expected):
+    assert tokens_of(text) == expected.split()
+
+
+@settings(SEEDED, max_examples=300)
+@given(st.text("aB_ 。éΣ好吃のกี๒चाज़\u0301\u200d\ufe0f😀\U00020000"), st.integers(1, 3))
+def test_mixed_scripts_follow_the_rule(text, ngrams):
+    assert Counter(tokens_of(text, ngrams=ngrams)) == Counter(plain_tokens(text, ngrams))
+
+
+@SEEDED
+@given(
+    st.lists(st.text() | st.text("aB-. \n\u3000éΣ好"), min_size=1),
+    st.sampled_from([(1, 1), (2, 4), (1, 8)]),
+)
+def test_character_runs_are_scikit_learns_beside_the_words(texts, span):
+    texts = texts + AWKWARD
+    runs = HashingVectorizer(
+        analyzer="char", ngram_range=span, n_features=2**12, alternate_sign=False, norm=None
+    ).transform(re.sub(r"\s+", " ", text) for text in texts)
+    expected = runs + hashing_vectorizer(12, 2).transform(texts)
+    assert_counts_equal(Tokenizer(2, *span, any_script=False), texts, 12, expected)
+
+
+def test_characters_and_their_runs_get_their_names_back():
+    done = prepare(make_table(range(3), text={"t": ["好吃", "A-1", ""]}), char_ngrams=3)
+    assert sorted(done.names) == ["t:a-1", "t:吃", "t:好", "t:好吃"]
 
 
 def test_a_worked_tfidf_table():

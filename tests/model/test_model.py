@@ -146,7 +146,7 @@ def test_predicting_needs_no_dask_zarr_or_snakemake(made, train, tmp_path):
 @pytest.mark.parametrize(
     ("file", "change", "message"),
     [
-        ("model.json", lambda b: b.replace(b'version": 1', b'version": 99'), "format version 99"),
+        ("model.json", lambda b: b.replace(b'version": 2', b'version": 99'), "format version 99"),
         ("model.json", lambda b: b[:100], "model.json is damaged"),
         ("model.json", lambda b: b.replace(b'"task"', b'"tusk"'), "model.json is damaged"),
         ("model.json", None, "not a saved model"),

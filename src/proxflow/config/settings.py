@@ -1,8 +1,11 @@
 """Every config key, with its type, range and default."""
 
-from typing import Annotated, Any, Literal
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Annotated, Any, Literal, LiteralString
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ByteSize,
@@ -10,6 +13,7 @@ from pydantic import (
     Field,
     PositiveInt,
 )
+from pydantic_core import PydanticCustomError
 
 Auto = Literal["auto"]
 FormatName = Literal["csv", "jsonl", "parquet", "delta", "xlsx", "arff", "libsvm", "npz", "zarr"]
@@ -32,11 +36,45 @@ def _listed_number(value: object) -> object:
     return value if value == "auto" else _listed(value)
 
 
+def _span(value: object) -> object:
+    """One number stands for a range from itself to itself."""
+    return (value, value) if isinstance(value, int) else value
+
+
+def _such_that(holds: Callable[[Any], bool], expected: LiteralString) -> AfterValidator:
+    def check(value: object) -> object:
+        if not holds(value):
+            raise PydanticCustomError("condition", expected)
+        return value
+
+    return AfterValidator(check)
+
+
 Share = Annotated[float, Field(gt=0, lt=1)]
 NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
 LambdaList = Annotated[tuple[NonNegative, ...], Field(min_length=1, max_length=1000)]
+BinCount = Annotated[int, Field(ge=2, le=1000)]
+BinEdges = Annotated[
+    tuple[Annotated[float, Field(allow_inf_nan=False)], ...],
+    _such_that(
+        lambda edges: 0 < len(edges) < 1000 and all(a < b for a, b in pairwise(edges)),
+        "a list of 1 to 999 rising edges",
+    ),
+]
+Interaction = Annotated[
+    Names,
+    _such_that(
+        lambda names: len(set(names)) == len(names) > 1,
+        "lists of two or more different columns, as in [[geo, ad]]",
+    ),
+]
+RunLengths = Annotated[
+    tuple[int, int],
+    BeforeValidator(_span),
+    _such_that(lambda span: 1 <= span[0] <= span[1] <= 8, "[low, high], from 1 to 8"),
+]
 
 
 class Section(BaseModel):
@@ -74,14 +112,19 @@ class DataConfig(Section):
 
 class FeatureConfig(Section):
     scaling: Literal["auto", "standard", "minmax", "none"] = "auto"
-    hash_bits: int = Field(default=20, ge=1, le=26)
+    hash_bits: Annotated[int, Field(ge=1, le=26)] | Auto = "auto"
     max_levels: int = Field(default=10_000, ge=0)
     drop_first: bool | Auto = "auto"
     ngrams: int = Field(default=1, ge=1, le=5)
+    char_ngrams: RunLengths | None = None
     text_weighting: Literal["tfidf", "count", "binary"] = "tfidf"
     idf: Literal["smooth", "plain"] = "smooth"
-    bins: int | None = Field(default=None, ge=2, le=1000)
+    bins: BinCount | dict[str, BinCount | BinEdges] | None = None
+    splines: dict[str, Annotated[int, Field(ge=3, le=100)]] = {}
+    log: Names = ()
     degree: int = Field(default=1, ge=1, le=10)
+    interactions: tuple[Interaction, ...] = ()
+    reference: dict[str, str] = {}
 
 
 class LambdaGrid(Section):

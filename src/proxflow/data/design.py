@@ -62,10 +62,15 @@ class Design:
     source: Ints
     """(features,) index into `inputs`; -1 for a product of different columns."""
     group: Ints
-    """(features,) the default groups, from 0: one for a column's dummies, bins or powers, and
-    one apiece for words, LIBSVM features and products."""
+    """(features,) the default groups, from 0: one for a column's dummies, bins, splines or
+    powers, one for an interaction, and one apiece for words, LIBSVM features and products."""
     is_missing_flag: Mask
     """(features,) indicators of a missing number, to which the column's bounds do not apply."""
+    chain: Ints
+    """(features,) the same number >= 0 for the bins of one column, else -1."""
+    position: Ints
+    """(features,) a bin's rank in its column, else -1. A bin that is left out or has no rows is
+    no feature, and its rank is skipped."""
 
     @property
     def features(self) -> int:

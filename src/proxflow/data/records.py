@@ -9,7 +9,7 @@ from dataclasses import fields, is_dataclass
 from functools import cache
 from itertools import count
 from types import NoneType, UnionType
-from typing import Any, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 
@@ -58,7 +58,9 @@ def _reader(hint: Any) -> _Reader:
         return _record_reader(hint)
     if hint is NoneType:
         return lambda arrays, path: _ABSENT
-    if hint in (int, float, bool):
+    if get_origin(hint) is Literal:
+        return _tag_reader(get_args(hint))
+    if hint in (int, float, bool, str):
         return lambda arrays, path: hint(arrays[path]) if path in arrays else _ABSENT
     return lambda arrays, path: arrays.get(path, _ABSENT)
 
@@ -73,6 +75,11 @@ def _union_reader(readers: list[_Reader], options: tuple[Any, ...]) -> _Reader:
         return otherwise
 
     return read
+
+
+def _tag_reader(tags: tuple[str, ...]) -> _Reader:
+    """A field with a literal type tells the members of a union apart."""
+    return lambda arrays, path: tag if (tag := str(arrays.get(path))) in tags else _ABSENT
 
 
 def _tuple_reader(reader: _Reader) -> _Reader:

@@ -29,6 +29,8 @@ class Coded:
 
     codes: Ints
     levels: Strings
+    starts: Ints | None = None
+    """For a list column: int64, where each row's codes begin, and where the last row's end."""
 
 
 @dataclass(frozen=True)
@@ -134,6 +136,8 @@ class Schema:
     units: tuple[UnitColumn, ...] = ()
     codes: tuple[CodeColumn, ...] = ()
     gaps: tuple[GapColumn, ...] = ()
+    lists: tuple[str, ...] = ()
+    """Categorical columns with any number of levels a row."""
 
     @property
     def inputs(self) -> tuple[str, ...]:

@@ -76,10 +76,7 @@ def _number_columns(prepared: Prepared) -> list[str] | None:
     as scikit-learn's feature selectors need.
     """
     design, numeric = prepared.design, prepared.table.schema.numeric
-    plain = design.features - np.count_nonzero(design.is_missing_flag)
-    if not plain == design.dense == len(numeric) == len(design.inputs):
-        return None
-    if not np.array_equal(design.source[: design.dense], np.arange(design.dense)):
+    if not prepared.featurizer.is_plain or len(numeric) != len(design.inputs):
         return None
     used = set(numeric)
     return [

@@ -2,7 +2,8 @@
 
 from proxflow.features.build import featurize
 from proxflow.features.featurizer import Featurizer
+from proxflow.features.idle import idle_keys
 from proxflow.features.names import feature_names
 from proxflow.features.scaling import scale
 
-__all__ = ["Featurizer", "feature_names", "featurize", "scale"]
+__all__ = ["Featurizer", "feature_names", "featurize", "idle_keys", "scale"]

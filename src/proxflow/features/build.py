@@ -1,4 +1,4 @@
-"""The design: one sweep learns the featurizer, and a second encodes and stores the rows."""
+"""The design: the terms are learned, and then a sweep encodes and stores the rows."""
 
 from dataclasses import dataclass
 
@@ -10,63 +10,58 @@ from proxflow.data.chunks import Chunk, Sink
 from proxflow.data.design import Design, FeatureRows
 from proxflow.data.executor import Budget, Executor
 from proxflow.data.records import pack
-from proxflow.data.table import Coded, Labels, Rows, Schema, Table, label_indices
+from proxflow.data.table import Coded, Labels, Rows, Table, label_indices
 from proxflow.errors import ProxflowError
-from proxflow.features.encode import Encoded, encode, level_addresses
-from proxflow.features.featurizer import Featurizer
-from proxflow.features.levels import occurring
-from proxflow.features.origins import origins
-from proxflow.features.polynomial import MAX_TERMS, term_count
+from proxflow.features.batch import Batch
+from proxflow.features.featurizer import MAX_ADDRESSES, Encoded, Featurizer
+from proxflow.features.learn import learn
+from proxflow.features.origins import trace
 from proxflow.features.room import require_room
-from proxflow.features.survey import learn
+from proxflow.features.sparse import occurrences
 from proxflow.progress import progress
 from proxflow.split import Split, SplitChunk
 
-MAX_ADDRESSES = 2**31 - 1
 _BYTES_PER_ADDRESS = 8 + 4 + 1
+"""A count, a flag, and the slot that later stages look it up by."""
 
 
 def featurize(
     table: Table, split: Split, features: FeatureConfig, sink: Sink, executor: Executor
 ) -> tuple[Featurizer, Design]:
     """Of `text_weighting`, only `binary` changes the result; `scaling` and `idf` never do."""
-    _check_degree(table.schema, features.degree)
     featurizer = learn(table, split, features, executor)
-    layout = featurizer.layout
-    _check_space(layout.size, executor.budget)
+    space = featurizer.address_space
+    _check_space(space, executor.budget)
 
     parts, budget = len(split.folds.trains), executor.budget.task_bytes
     encoder = _Encoder(featurizer, table.labels, parts, budget, sink)
     chunks: list[Chunk] = []
-    counts = np.zeros(layout.size, np.int64)
-    # Counted back from the last column, so that the first one wins and untouched pages stay free.
-    claims = np.zeros(layout.size, np.int32)
-    columns = len(featurizer.categories)
+    counts = np.zeros(space, np.int64)
     with progress("featurize", total=int(split.chunk_rows.sum()), unit="rows") as advance:
         for result in executor.map("featurize", split.cross_validated(table), encoder):
-            for stored in result.stored:
+            for stored in result:
                 chunks.append(stored.chunk)
                 counts[stored.addresses] += stored.counts
                 advance(stored.chunk.rows)
-            for j, hashed in result.hashed.items():
-                claims[hashed] = np.maximum(claims[hashed], columns - j)
 
     addresses = np.flatnonzero(counts != 0)
     addresses = addresses[np.argsort(-counts[addresses], kind="stable")].astype(np.int32)
     _check_width(featurizer.dense + len(addresses))
-    traced = origins(featurizer, table.schema, addresses, columns - claims[addresses])
+    traced = trace(featurizer, table.schema, addresses)
     return featurizer, Design(
         chunks=tuple(chunks),
         folds=split.folds,
         labels=table.labels,
         dense=featurizer.dense,
-        address_space=layout.size,
+        address_space=space,
         addresses=addresses,
         counts=counts[addresses],
         inputs=traced.inputs,
         source=traced.source,
         group=traced.group,
         is_missing_flag=traced.is_missing_flag,
+        chain=traced.chain,
+        position=traced.position,
     )
 
 
@@ -78,13 +73,6 @@ class _Stored:
 
 
 @dataclass(frozen=True)
-class _Result:
-    stored: list[_Stored]
-    hashed: dict[int, Ints]
-    """The addresses that each hashed categorical column reached."""
-
-
-@dataclass(frozen=True)
 class _Encoder:
     featurizer: Featurizer
     labels: Labels | None
@@ -92,19 +80,13 @@ class _Encoder:
     budget: int
     sink: Sink
 
-    def __call__(self, piece: SplitChunk) -> _Result:
+    def __call__(self, piece: SplitChunk) -> list[_Stored]:
         rows, part = piece.load()
         order = np.argsort(part, kind="stable")[np.count_nonzero(part < 0) :]
-        stored = [
+        return [
             self._store(f"rows-{piece.index:06}-{k}", self._with_targets(encoded, rows, part))
-            for k, encoded in enumerate(encode(self.featurizer, rows, order, self.budget))
+            for k, encoded in enumerate(self.featurizer.encode(Batch(rows, order), self.budget))
         ]
-        hashed = {
-            j: level_addresses(self.featurizer, j, column)[occurring(column, order)[0]]
-            for j, column in enumerate(rows.categorical)
-            if self.featurizer.categories[j].levels is None
-        }
-        return _Result(stored, hashed)
 
     def _with_targets(self, encoded: Encoded, rows: Rows, part: Ints) -> FeatureRows:
         order, target = encoded.order, rows.target
@@ -122,24 +104,14 @@ class _Encoder:
     def _store(self, name: str, rows: FeatureRows) -> _Stored:
         columns = np.concatenate([np.empty(0, np.int32), *(b.columns for b in rows.sparse)])
         chunk = self.sink.write(name, int(rows.part_starts[-1]), pack(rows))
-        return _Stored(chunk, *np.unique(columns, return_counts=True))
-
-
-def _check_degree(schema: Schema, degree: int) -> None:
-    count = term_count(len(schema.numeric), 1, degree)
-    if degree > 1 and count > MAX_TERMS:
-        raise ProxflowError(
-            f"features.degree: {len(schema.numeric):,} numeric columns have {count:,} terms up to "
-            f"degree {degree}, and the limit is {MAX_TERMS:,}.\n"
-            "Lower the degree, or list some columns in data.ignore."
-        )
+        return _Stored(chunk, *occurrences(columns))
 
 
 def _check_space(size: int, budget: Budget) -> None:
     if size > MAX_ADDRESSES:
         raise ProxflowError(
             f"features.hash_bits: the sparse features need {size:,} columns, and the limit is "
-            f"{MAX_ADDRESSES:,}.\nLower it, or use fewer text columns."
+            f"{MAX_ADDRESSES:,}.\nLower it, or use fewer text columns or interactions."
         )
     require_room(budget, _BYTES_PER_ADDRESS * size, f"counting {size:,} sparse columns")
 

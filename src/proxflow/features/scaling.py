@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from proxflow.arrays import Floats, Ints
+from proxflow.arrays import Floats, Ints, Mask
 from proxflow.config.settings import FeatureConfig
 from proxflow.data.chunks import Chunk, Sink
 from proxflow.data.design import Design, FeatureRows, PartTotals, Scaling
@@ -46,17 +46,17 @@ def scale(
     sweeper = Sweeper(design, totals, sums.weighted, executor)
 
     scaling = Scaling(np.ones(shape), np.empty(shape), np.empty(shape), None, None, totals)
-    if featurizer.texts and features.text_weighting == "tfidf":
+    if any(block.is_text for block in featurizer.blocks) and features.text_weighting == "tfidf":
         scaling = _with_idf(scaling, featurizer, features, sweeper, sink)
         sweeper = replace(sweeper, row_factors=scaling.row_factors)
 
     with np.errstate(invalid="ignore"):
         dense = spread_of(by_fit(sums.moments, design.folds.trains))
-    _enter(scaling, np.arange(design.dense), dense, features, featurizer.numbers.terms)
-    for b, block in enumerate(featurizer.layout.blocks):
-        for members in _slabs(sweeper, featurizer, block):
-            spread = _sparse_spread(sweeper, featurizer, features, b, design.addresses[members])
-            _enter(scaling, design.dense + members, spread, features, numeric=0)
+    _enter(scaling, np.arange(design.dense), dense, features, featurizer.dense_has_units)
+    for b, block in enumerate(featurizer.blocks):
+        for members in _slabs(sweeper, block):
+            spread = _sparse_spread(sweeper, block, features, b, design.addresses[members])
+            _enter(scaling, design.dense + members, spread, features, block.has_units)
     _check_finite(scaling, design)
     return scaling
 
@@ -104,10 +104,10 @@ def _with_idf(
     design, idf = sweeper.design, scaling.multiplier[sweeper.design.dense :]
     documents = document_count(scaling.totals, design.folds)
     smooth, words = features.idf == "smooth", {}
-    for b, block in enumerate(featurizer.layout.blocks):
-        if block.kind == "text":
+    for b, block in enumerate(featurizer.blocks):
+        if block.is_text:
             words[b] = np.flatnonzero(block.holds(design.addresses))
-            for members in _slabs(sweeper, featurizer, block):
+            for members in _slabs(sweeper, block):
                 share = sweeper.shares(b, design.addresses[members])
                 idf[members] = smooth_idf(share, documents) if smooth else plain_idf(share)
     scaling = replace(scaling, idf=scaling.multiplier[:, -1].copy())
@@ -120,13 +120,12 @@ def _with_idf(
     return replace(scaling, row_factors=factors)
 
 
-def _slabs(sweeper: Sweeper, featurizer: Featurizer, block: Block) -> Iterator[Ints]:
+def _slabs(sweeper: Sweeper, block: Block) -> Iterator[Ints]:
     """A block's places among the design's addresses, as many at a time as one pass can hold."""
     members = np.flatnonzero(block.holds(sweeper.design.addresses))
     parts, fits = sweeper.design.folds.trains.shape
-    by_value = block.kind == "libsvm" or (block.kind == "text" and not featurizer.binary)
     each = 8 * padded(2 * max(parts, fits))
-    if by_value and not sweeper.row_factors:
+    if not block.is_binary and not (block.is_text and sweeper.row_factors):
         each = max(each, MOMENT_BYTES * max(parts, fits))
     budget = sweeper.executor.budget
     # The driver holds every task's result, and a few arrays derived from their sum.
@@ -136,27 +135,28 @@ def _slabs(sweeper: Sweeper, featurizer: Featurizer, block: Block) -> Iterator[I
 
 
 def _sparse_spread(
-    sweeper: Sweeper, featurizer: Featurizer, features: FeatureConfig, b: int, addresses: Ints
+    sweeper: Sweeper, block: Block, features: FeatureConfig, b: int, addresses: Ints
 ) -> Spread:
-    kind = featurizer.layout.blocks[b].kind
-    if kind == "indicators" or (kind == "text" and featurizer.binary):
+    if block.is_binary:
         return sweeper.indicators(b, addresses)
-    if kind == "text" and sweeper.row_factors:
+    if block.is_text and sweeper.row_factors:
         return sweeper.normalized(b, addresses, with_extent=features.scaling == "minmax")
     return sweeper.values(b, addresses)
 
 
 def _enter(
-    scaling: Scaling, places: Ints, spread: Spread, features: FeatureConfig, numeric: int
+    scaling: Scaling, places: Ints, spread: Spread, features: FeatureConfig, has_units: Mask | bool
 ) -> None:
-    """Fill in some features, of which the first `numeric` come from numeric columns."""
+    """Fill in some features."""
     scaling.mean[places], scaling.variance[places] = spread.mean, spread.variance
-    count = {"none": 0, "auto": numeric}.get(features.scaling, len(places))
-    variance, idf = spread.variance[:count], scaling.multiplier[places[:count]]
-    width = spread.extent[:count] if features.scaling == "minmax" else np.sqrt(variance)
+    divided = np.reshape({"none": False, "auto": has_units}.get(features.scaling, True), (-1, 1))
+    if not divided.any():
+        return
+    variance, idf = spread.variance, scaling.multiplier[places]
+    width = spread.extent if features.scaling == "minmax" else np.sqrt(variance)
     # idf / width(idf * x) is 1 / width(x), unless the IDF is 0.
-    np.divide(1, width, out=idf, where=(variance > 0) & (idf > 0))
-    scaling.multiplier[places[:count]] = idf
+    np.divide(1, width, out=idf, where=divided & (variance > 0) & (idf > 0))
+    scaling.multiplier[places] = idf
 
 
 def _check_finite(scaling: Scaling, design: Design) -> None:

@@ -19,8 +19,19 @@ def counted(starts: Ints, columns: Ints) -> Csr:
     return Csr(starts, columns[: starts[-1]], counts[: starts[-1]])
 
 
+def occurrences(columns: Ints) -> tuple[Ints, Ints]:
+    """The distinct columns in order, and how often each is listed."""
+    if columns.max(initial=0) > 2 * len(columns):
+        return np.unique(columns, return_counts=True)
+    counts = np.bincount(columns)
+    found = np.flatnonzero(counts)
+    return found, counts[found]
+
+
 def stack(blocks: Sequence[Csr]) -> Csr:
     """Blocks with values, one below the other."""
+    if len(blocks) == 1:
+        return blocks[0]
     return Csr(
         starts_of(np.concatenate([np.diff(block.starts) for block in blocks])),
         np.concatenate([block.columns for block in blocks]),

@@ -1,120 +1,71 @@
-"""The learning sweep. It sees the cross-validation rows, and never the target."""
+"""The sweep in which terms are learned. It sees the cross-validation rows, and never the target."""
 
-from collections.abc import Iterable
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import reduce
+from typing import Any, Generic, TypeVar
 
-import mmh3
 import numpy as np
 
-from proxflow.arrays import Floats, Ints
-from proxflow.config.settings import FeatureConfig
+from proxflow.arrays import Floats
 from proxflow.data.executor import Executor
-from proxflow.data.spans import join_bytes
-from proxflow.data.table import Coded, Rows, Strings, Table
-from proxflow.features.bins import bin_edges, sample_of
-from proxflow.features.featurizer import Categories, Featurizer, Numbers
-from proxflow.features.levels import occurring, take, union
-from proxflow.features.moments import merge_moments, no_moments
-from proxflow.features.sparse import take_rows
-from proxflow.kernels.moments import COUNT, MEAN, add_dense_moments
+from proxflow.data.table import Table
+from proxflow.features.batch import Batch
 from proxflow.split import Split, SplitChunk
-from proxflow.split.levels import sorted_levels
 
-
-def learn(table: Table, split: Split, features: FeatureConfig, executor: Executor) -> Featurizer:
-    total = int(split.chunk_rows.sum())
-    surveyor = _Surveyor(features, total)
-    pieces = split.cross_validated(table)
-    survey = executor.reduce("featurize-learn", pieces, surveyor.run, surveyor.merge)
-
-    edges = None
-    if features.bins:
-        sample = np.hstack(survey.samples, dtype=np.float64)
-        edges = bin_edges(sample, np.concatenate(survey.sample_weights), features.bins)
-    flagged = np.flatnonzero(survey.numbers[:, COUNT] < total)
-    return Featurizer(
-        numbers=Numbers(survey.numbers[:, MEAN].copy(), flagged, edges, features.degree),
-        categories=tuple(map(_categories, table.schema.categorical, survey.levels)),
-        drop_first=features.drop_first is True,
-        hash_bits=features.hash_bits,
-        texts=len(table.schema.text),
-        ngrams=features.ngrams,
-        binary=features.text_weighting == "binary",
-        libsvm_width=survey.libsvm_width,
-        promoted=survey.in_every_row,
-    )
-
-
-def _categories(name: str, levels: Strings | None) -> Categories:
-    if levels is not None:
-        levels = join_bytes(level.encode() for level in sorted_levels(levels.to_list()))
-    return Categories(levels, mmh3.hash(name, signed=False))
+Seen = TypeVar("Seen")
+Learned = TypeVar("Learned", covariant=True)
 
 
 @dataclass(frozen=True)
-class _Survey:
-    numbers: Floats
-    """Moments of the values that are present."""
-    samples: tuple[Floats, ...]
-    sample_weights: tuple[Floats, ...]
-    levels: tuple[Strings | None, ...]
-    """None once there are too many."""
-    libsvm_width: int
-    in_every_row: Ints
+class Surveyed:
+    batch: Batch
+    """The cross-validation rows of one chunk."""
+    weight: Floats
+    """Of every row of the chunk; 0 outside the batch."""
+    earlier: int
+    total: int
+    """Cross-validation rows before this chunk, and in all."""
+
+
+class Survey(ABC, Generic[Seen, Learned]):
+    """How a term is learned, whichever way the rows are chunked."""
+
+    @abstractmethod
+    def observe(self, chunk: Surveyed) -> Seen: ...
+
+    @abstractmethod
+    def merge(self, first: Seen, second: Seen) -> Seen: ...
+
+    @abstractmethod
+    def conclude(self, seen: Seen) -> Learned: ...
+
+
+def run_surveys(
+    surveys: Sequence[Survey[Any, Learned]], table: Table, split: Split, executor: Executor
+) -> list[Learned]:
+    """All in one pass."""
+    if not surveys:
+        return []
+    sweep = _Sweep(tuple(surveys), int(split.chunk_rows.sum()))
+    seen = executor.reduce("featurize-learn", split.cross_validated(table), sweep.run, sweep.merge)
+    return [survey.conclude(each) for survey, each in zip(surveys, seen, strict=True)]
 
 
 @dataclass(frozen=True)
-class _Surveyor:
-    features: FeatureConfig
-    total_rows: int
+class _Sweep:
+    surveys: tuple[Survey[Any, Any], ...]
+    total: int
 
-    def run(self, pieces: Iterable[SplitChunk]) -> _Survey:
-        return reduce(self.merge, map(self._survey, pieces))
+    def run(self, pieces: Iterable[SplitChunk]) -> list[Any]:
+        return reduce(self.merge, map(self._observe, pieces))
 
-    def merge(self, a: _Survey, b: _Survey) -> _Survey:
-        return _Survey(
-            merge_moments(a.numbers, b.numbers),
-            a.samples + b.samples,
-            a.sample_weights + b.sample_weights,
-            tuple(map(self._union, a.levels, b.levels)),
-            max(a.libsvm_width, b.libsvm_width),
-            np.intersect1d(a.in_every_row, b.in_every_row, assume_unique=True),
-        )
+    def merge(self, first: list[Any], second: list[Any]) -> list[Any]:
+        return [s.merge(a, b) for s, a, b in zip(self.surveys, first, second, strict=True)]
 
-    def _survey(self, piece: SplitChunk) -> _Survey:
+    def _observe(self, piece: SplitChunk) -> list[Any]:
         rows, part = piece.load()
-        used = np.flatnonzero(part >= 0)
         weight = np.where(part >= 0, 1.0 if rows.weight is None else rows.weight, 0.0)
-        moments = no_moments(1, len(rows.numeric))
-        if len(rows.numeric):
-            add_dense_moments(rows.numeric, np.array([0, rows.count]), weight, moments)
-        sampled: Ints = used[:0]
-        if self.features.bins:
-            sampled = sample_of(used, piece.earlier, self.total_rows, len(rows.numeric))
-        return _Survey(
-            moments[0],
-            (rows.numeric[:, sampled],),
-            (weight[sampled],),
-            tuple(self._levels(column, used) for column in rows.categorical),
-            *_libsvm_indices(rows, used),
-        )
-
-    def _levels(self, column: Coded, used: Ints) -> Strings | None:
-        found, _ = occurring(column, used)
-        return take(column.levels, found) if len(found) <= self.features.max_levels else None
-
-    def _union(self, a: Strings | None, b: Strings | None) -> Strings | None:
-        if a is None or b is None:
-            return None
-        both = union(a, b)
-        return both if len(both.offsets) - 1 <= self.features.max_levels else None
-
-
-def _libsvm_indices(rows: Rows, used: Ints) -> tuple[int, Ints]:
-    """One more than the largest index, and the indices that every used row has."""
-    if rows.sparse is None:
-        return 0, np.empty(0, np.int32)
-    block = rows.sparse if len(used) == rows.count else take_rows(rows.sparse, used)
-    indices, counts = np.unique(block.columns, return_counts=True)
-    return int(indices.max(initial=-1)) + 1, indices[counts == len(used)]
+        chunk = Surveyed(Batch(rows, np.flatnonzero(part >= 0)), weight, piece.earlier, self.total)
+        return [survey.observe(chunk) for survey in self.surveys]

@@ -1,123 +1,101 @@
-"""Find the words and levels behind hashed addresses, by hashing the table again.
+"""Find the words and levels behind hashed features, by hashing the table again.
 
-Strings are counted by a 31-bit key: their column, followed by the other bits of their hash.
-Sorting keys is several times faster than comparing strings, and lines them up by column.
+Strings are counted by a 31-bit tag: their key, followed by the other bits of their hash.
+Sorting tags is several times faster than comparing strings, and lines them up by key.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
+import pyarrow as pa
 
-from proxflow.arrays import Ints, Mask
+from proxflow.arrays import Ints
 from proxflow.data.chunks import Chunk
 from proxflow.data.executor import Executor
 from proxflow.data.records import unpack
-from proxflow.data.spans import gather, join_bytes, murmur
-from proxflow.data.table import Coded, Rows, Strings, Table
-from proxflow.features.featurizer import Categories, Featurizer
-from proxflow.features.levels import concatenate, occurring, take, to_columns
-from proxflow.features.text import terms
+from proxflow.data.table import Rows, Schema, Table
+from proxflow.features.batch import Batch
+from proxflow.features.keys import ALL_BITS, KeySet
 from proxflow.kernels.hashing import count_distinct
 
-_KEY_BITS = 31
 _CANDIDATES = 4
 _SPARE_STRINGS = 2**18
-"""A tally longer than this keeps only the `_CANDIDATES` most frequent strings of a column."""
+"""A tally longer than this keeps only the `_CANDIDATES` most frequent strings of a key."""
+
+
+@dataclass(frozen=True)
+class Mentions:
+    """The hashes of a term in some rows, repeats included."""
+
+    hashes: Ints
+    spell: Callable[[Ints], dict[str, pa.Array]]
+    """What some of them stand for, in as many parts as the term likes."""
+
+
+@dataclass(frozen=True)
+class Naming:
+    """Where terms look for their names."""
+
+    table: Table
+    executor: Executor
+
+    @property
+    def schema(self) -> Schema:
+        return self.table.schema
+
+    def most_frequent(
+        self, wanted: KeySet, mentions: Callable[[Batch], Iterable[Mentions]]
+    ) -> list[list[str]]:
+        """The parts of the most frequent spelling of each key: (parts, keys). It takes a pass."""
+        finder = _Finder(wanted, mentions)
+        tally = self.executor.reduce("names", self.table.chunks, finder.run, finder.merge)
+        leaders = _leaders(finder.keys(tally.tags), tally.counts, 1)
+        return [part.to_pylist() for part in tally.spellings.take(leaders).columns]
 
 
 @dataclass(frozen=True)
 class _Tally:
-    """Strings of one input column, and how often they occur."""
-
-    keys: Ints
+    tags: Ints
     counts: Ints
-    strings: Strings
-
-
-def hashed_names(
-    featurizer: Featurizer, table: Table, addresses: Ints, executor: Executor
-) -> dict[int, str]:
-    """`addresses` is sorted."""
-    finder, schema, layout = _Finder(featurizer, addresses), table.schema, featurizer.layout
-    tallies = executor.reduce("names", table.chunks, finder.run, finder.merge)
-    prefixes = [f"{name}=" for name in schema.categorical] + [f"{name}:" for name in schema.text]
-    starts = [layout.hashed_start] * len(schema.categorical)
-    starts += [block.start for block in layout.of_kind("text")]
-    names: dict[int, str] = {}
-    best = np.zeros(len(addresses), np.int64)
-    for prefix, start, tally in zip(prefixes, starts, tallies, strict=True):
-        columns = finder.columns(tally.keys)
-        leaders = _leaders(columns, tally.counts, 1)
-        places = addresses.searchsorted(start + columns[leaders])
-        wins = tally.counts[leaders] > best[places]
-        leaders, places = leaders[wins], places[wins]
-        best[places] = tally.counts[leaders]
-        found = (prefix + text for text in take(tally.strings, leaders).to_list())
-        names.update(zip(addresses[places].tolist(), found, strict=True))
-    return names
+    spellings: pa.Table
 
 
 @dataclass(frozen=True)
 class _Finder:
-    featurizer: Featurizer
-    addresses: Ints
+    wanted: KeySet
+    mentions: Callable[[Batch], Iterable[Mentions]]
 
-    def run(self, chunks: Iterable[Chunk]) -> list[_Tally]:
-        wanted = np.zeros(self.featurizer.layout.size, np.bool_)
-        wanted[self.addresses] = True
-        return reduce(self.merge, (self._tallies(unpack(Rows, c.load()), wanted) for c in chunks))
+    def run(self, chunks: Iterable[Chunk]) -> _Tally:
+        return reduce(self.merge, map(self._tally_chunk, chunks))
 
-    def merge(self, first: list[_Tally], second: list[_Tally]) -> list[_Tally]:
-        return [self._add(pair) for pair in zip(first, second, strict=True)]
+    def merge(self, first: _Tally, second: _Tally) -> _Tally:
+        return self._add([first, second])
 
-    def columns(self, keys: Ints) -> Ints:
-        return keys >> _KEY_BITS - self.featurizer.hash_bits
+    def keys(self, tags: Ints) -> Ints:
+        return tags >> ALL_BITS - self.wanted.bits
 
-    def _keys(self, hashes: Ints, wanted: Mask) -> tuple[Ints, Ints]:
-        """The places of the hashes whose columns are wanted, and their keys."""
-        bits = self.featurizer.hash_bits
-        places = np.flatnonzero(wanted[to_columns(hashes, bits)])
-        size = np.abs(hashes[places]) % 2**_KEY_BITS
-        return places, (size << _KEY_BITS - bits | size >> bits) % 2**_KEY_BITS
+    def _tally_chunk(self, chunk: Chunk) -> _Tally:
+        batch = Batch(unpack(Rows, chunk.load()))
+        return self._add([self._tally(mentions) for mentions in self.mentions(batch)])
 
-    def _tallies(self, rows: Rows, wanted: Mask) -> list[_Tally]:
-        layout = self.featurizer.layout
-        levels = (
-            [self._levels(column, known, wanted[layout.hashed_start :])]
-            for column, known in zip(rows.categorical, self.featurizer.categories, strict=True)
-        )
-        words = (
-            list(self._words(documents, wanted[block.start :]))
-            for documents, block in zip(rows.text, layout.of_kind("text"), strict=True)
-        )
-        return [*map(self._add, levels), *map(self._add, words)]
-
-    def _levels(self, column: Coded, known: Categories, wanted: Mask) -> _Tally:
-        if known.levels is not None:
-            return _Tally(np.empty(0, np.int64), np.empty(0, np.int64), join_bytes([]))
-        found, counts = occurring(column, slice(None))
-        places, keys = self._keys(murmur(column.levels, known.salt)[found], wanted)
-        return _Tally(keys, counts[places], take(column.levels, found[places]))
-
-    def _words(self, documents: Strings, wanted: Mask) -> Iterator[_Tally]:
-        everything = np.arange(len(documents.offsets) - 1)
-        for batch in terms(documents, everything, self.featurizer.ngrams):
-            firsts, counts = _distinct(batch.hashes)
-            places, keys = self._keys(batch.hashes[firsts], wanted)
-            starts, stops = batch.starts[firsts[places]], batch.stops[firsts[places]]
-            yield _Tally(keys, counts[places], gather(batch.text, starts, stops))
+    def _tally(self, mentions: Mentions) -> _Tally:
+        firsts, counts = _distinct(mentions.hashes)
+        kept = np.flatnonzero(self.wanted.find(mentions.hashes[firsts]) >= 0)
+        bits, size = self.wanted.bits, np.abs(mentions.hashes[firsts[kept]]) % 2**ALL_BITS
+        tags = (size << ALL_BITS - bits | size >> bits) % 2**ALL_BITS
+        return _Tally(tags, counts[kept], pa.table(mentions.spell(firsts[kept])))
 
     def _add(self, tallies: Sequence[_Tally]) -> _Tally:
-        """Sorted by key."""
-        keys = np.concatenate([tally.keys for tally in tallies])
-        firsts, counts = _sum_by_key(keys, np.concatenate([tally.counts for tally in tallies]))
+        """Sorted by tag."""
+        tags = np.concatenate([tally.tags for tally in tallies])
+        firsts, counts = _sum_by_tag(tags, np.concatenate([tally.counts for tally in tallies]))
         if len(firsts) > _SPARE_STRINGS:
-            kept = _leaders(self.columns(keys[firsts]), counts, _CANDIDATES)
+            kept = _leaders(self.keys(tags[firsts]), counts, _CANDIDATES)
             firsts, counts = firsts[kept], counts[kept]
-        strings = concatenate([tally.strings for tally in tallies])
-        return _Tally(keys[firsts], counts, take(strings, firsts))
+        spellings = pa.concat_tables([tally.spellings for tally in tallies])
+        return _Tally(tags[firsts], counts, spellings.take(firsts))
 
 
 def _distinct(hashes: Ints) -> tuple[Ints, Ints]:
@@ -128,16 +106,16 @@ def _distinct(hashes: Ints) -> tuple[Ints, Ints]:
     return firsts[:found], counts[:found]
 
 
-def _sum_by_key(keys: Ints, counts: Ints) -> tuple[Ints, Ints]:
-    """The first place of each key, by rising key, and its total count."""
-    pairs = np.sort(keys << 32 | np.arange(len(keys)))
+def _sum_by_tag(tags: Ints, counts: Ints) -> tuple[Ints, Ints]:
+    """The first place of each tag, by rising tag, and its total count."""
+    pairs = np.sort(tags << 32 | np.arange(len(tags)))
     order, runs = pairs & 0xFFFFFFFF, _run_starts(pairs >> 32)
     return order[runs], np.add.reduceat(counts[order], runs)
 
 
-def _leaders(columns: Ints, counts: Ints, each: int) -> Ints:
-    """The places of the `each` highest counts in every run of one column; earlier wins a tie."""
-    runs, lead = _run_starts(columns), np.zeros(len(counts), np.bool_)
+def _leaders(keys: Ints, counts: Ints, each: int) -> Ints:
+    """The places of the `each` highest counts in every run of one key; earlier wins a tie."""
+    runs, lead = _run_starts(keys), np.zeros(len(counts), np.bool_)
     rank = counts * len(counts) + np.arange(len(counts))[::-1]
     for _ in range(each):
         highest = np.maximum.reduceat(np.where(lead, 0, rank), runs)

@@ -87,6 +87,7 @@ class Survey:
             units=self._units(having("numeric", "target") if numeric_target else having("numeric")),
             codes=tuple(filter(None, map(self._codes, having("categorical")))),
             gaps=tuple(GapColumn(name, (EMPTY,)) for name in having("text")),
+            lists=(),
             **self.special,
         )
 

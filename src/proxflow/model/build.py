@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from proxflow.arrays import Floats, Ints
+from proxflow.arrays import Floats
 from proxflow.config.settings import DataConfig
 from proxflow.data.design import Design, Scaling
 from proxflow.data.table import Labels, Schema
@@ -10,7 +10,7 @@ from proxflow.features import Featurizer
 from proxflow.features.tfidf import document_count, smooth_idf
 from proxflow.metrics.scores import Task
 from proxflow.model.description import Description, Reading
-from proxflow.model.linear import Linear, RowNorm, Weights
+from proxflow.model.linear import Linear, RowNorm
 from proxflow.model.model import Model
 
 
@@ -25,26 +25,17 @@ def build_model(
     intercept: Floats,
 ) -> Model:
     """`weights` is (features, outputs), per stored value, and `intercept` is (outputs,)."""
-    linear = Linear(
-        featurizer,
-        np.array(intercept, np.float64),
-        _non_zero(np.arange(design.dense), weights[: design.dense]),
-        _non_zero(design.addresses, weights[design.dense :]),
-        _row_norm(featurizer, design, scaling),
-    )
+    features = featurizer.numbers_of(design.addresses)
+    row_norm = _row_norm(featurizer, design, scaling)
+    linear = Linear.of(featurizer, intercept, features, weights, row_norm)
     values = _class_values(task, design.labels)
     return Model(Description(schema, Reading.of(data), task, values), linear)
-
-
-def _non_zero(places: Ints, weights: Floats) -> Weights:
-    used = weights.any(axis=1)
-    return Weights(places[used], weights[used].astype(np.float64))
 
 
 def _row_norm(featurizer: Featurizer, design: Design, scaling: Scaling) -> RowNorm | None:
     if scaling.row_factors is None or scaling.idf is None:
         return None
-    blocks = featurizer.layout.of_kind("text")
+    blocks = [block for block in featurizer.blocks if block.is_text]
     words = np.any([block.holds(design.addresses) for block in blocks], axis=0)
     unseen = smooth_idf(np.zeros(1), document_count(scaling.totals, design.folds)[-1:])
     return RowNorm(design.addresses[words], scaling.idf[design.dense :][words], unseen.item())

@@ -53,6 +53,15 @@ class Description:
         whole = ((values == np.trunc(values)) & (np.abs(values) < 2**63)).all()
         return values.astype(np.int64) if whole else values
 
+    def is_sound(self, outputs: int) -> bool:
+        """Whether one that was read from a file suits a model with so many outputs."""
+        classes = len(self.task.classes)
+        if not classes:
+            return outputs == 1
+        has_values = self.class_values is None or len(self.class_values) == classes
+        has_outputs = outputs == classes or (outputs, classes) == (1, 2)
+        return has_values and has_outputs and 0 <= self.task.positive < classes
+
     def report_unseen(self, counts: Ints) -> dict[str, int]:
         """Say how many rows have new levels, and return the count of each column that has any."""
         found = {self.schema.categorical[j]: int(counts[j]) for j in np.flatnonzero(counts)}

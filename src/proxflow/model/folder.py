@@ -3,7 +3,8 @@
 import hashlib
 import io
 import json
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -12,13 +13,15 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from proxflow import __version__
+from proxflow.data.chunks import Arrays
 from proxflow.data.records import pack, unpack
 from proxflow.errors import ProxflowError
+from proxflow.model import format_1
 from proxflow.model.description import Description
 from proxflow.model.linear import Linear
 from proxflow.ownership import ANY_CONTENT, Written
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 HEADER = "model.json"
 ARRAYS = "arrays.npz"
 
@@ -58,32 +61,49 @@ def read_folder(folder: Path) -> tuple[Description, Linear]:
             f"{folder} is not a saved model: it has no {HEADER}.\n"
             "Give the folder results/<name>/model that a run wrote."
         )
-    try:
+    with _reading(folder / HEADER):
         header = json.loads((folder / HEADER).read_bytes())
-        _check_version(folder, header["format_version"])
-        return TypeAdapter(Description).validate_python(header), _read_arrays(folder, header)
+        _check_version(folder, version := int(header["format_version"]))
+        description, digest = (
+            TypeAdapter(Description).validate_python(header),
+            header["arrays_sha256"],
+        )
+    with _reading(folder / ARRAYS):
+        arrays, schema = _read_arrays(folder / ARRAYS, digest), description.schema
+        linear = format_1.migrate(arrays, schema) if version == 1 else unpack(Linear, arrays)
+        if not linear.is_sound(schema):
+            raise _damaged(folder / ARRAYS)
+    if not description.is_sound(outputs=len(linear.intercept)):
+        raise _damaged(folder / HEADER)
+    return description, linear
+
+
+@contextmanager
+def _reading(file: Path) -> Iterator[None]:
+    try:
+        yield
     except ProxflowError:
         raise
     except OSError as error:
-        raise ProxflowError(f"Cannot read {error.filename}: {error.strerror}.") from None
-    except (ValueError, KeyError, TypeError) as error:
-        raise _damaged(folder / HEADER) from error
+        raise ProxflowError(f"Cannot read {file}: {error.strerror or error}.") from None
+    except Exception as error:  # json, zipfile and NumPy each have many ways to refuse bad bytes.
+        raise _damaged(file) from error
 
 
-def _check_version(folder: Path, version: object) -> None:
-    if version != FORMAT_VERSION:
+def _check_version(folder: Path, version: int) -> None:
+    if version not in (1, FORMAT_VERSION):
         raise ProxflowError(
             f"The model in {folder} has format version {version}, and proxflow {__version__} "
-            f"reads version {FORMAT_VERSION}.\nUpgrade proxflow, or train the model again."
+            f"reads versions up to {FORMAT_VERSION}.\nUpgrade proxflow, or train the model again."
         )
 
 
-def _read_arrays(folder: Path, header: dict[str, Any]) -> Linear:
-    content = (folder / ARRAYS).read_bytes()
-    if hashlib.sha256(content).hexdigest() != header["arrays_sha256"]:
-        raise _damaged(folder / ARRAYS)
+def _read_arrays(file: Path, digest: object) -> Arrays:
+    content = file.read_bytes()
+    if hashlib.sha256(content).hexdigest() != digest:
+        raise _damaged(file)
     with np.load(io.BytesIO(content), allow_pickle=False) as arrays:
-        return unpack(Linear, dict(arrays))
+        return dict(arrays)
 
 
 def _damaged(file: Path) -> ProxflowError:

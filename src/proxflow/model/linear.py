@@ -1,16 +1,20 @@
 """From a block of rows to margins."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from proxflow.arrays import Floats, Ints
-from proxflow.data.table import Rows
-from proxflow.features.encode import Encoded, encode
-from proxflow.features.featurizer import Featurizer
+from proxflow.data.table import Rows, Schema
+from proxflow.features.batch import Batch
+from proxflow.features.featurizer import Block, Encoded, Featurizer
+from proxflow.features.record import Record, are_finite, are_indices
 from proxflow.features.sparse import slots_for, values_of
+from proxflow.features.terms.words import Words
 from proxflow.features.tfidf import unit_factors
 from proxflow.kernels.moments import add_products
+from proxflow.model.levels import Fingerprints
 
 _SLICE_BYTES = 2**24
 
@@ -23,6 +27,9 @@ class Weights:
     values: Floats
     """(places, outputs)"""
 
+    def is_sound(self, size: int, outputs: int) -> bool:
+        return are_indices(self.places, size) and are_finite(self.values, len(self.places), outputs)
+
 
 @dataclass(frozen=True)
 class RowNorm:
@@ -32,17 +39,32 @@ class RowNorm:
     idf: Floats
     unseen_idf: float
 
+    def moved(self, old: Featurizer, new: Featurizer) -> "RowNorm | None":
+        """For a featurizer with fewer terms."""
+        before, addresses, idf = _text_blocks(old), [], []
+        for column, block in _text_blocks(new).items():
+            own = before[column].holds(self.addresses)
+            addresses.append(self.addresses[own] - before[column].start + block.start)
+            idf.append(self.idf[own])
+        if not addresses:
+            return None
+        return RowNorm(np.concatenate(addresses), np.concatenate(idf), self.unseen_idf)
+
+    def is_sound(self, space: int) -> bool:
+        idf = np.append(self.idf, self.unseen_idf)
+        return are_indices(self.addresses, space) and are_finite(idf, len(self.addresses) + 1)
+
 
 @dataclass(frozen=True)
 class Margins:
     values: Floats
     """(rows, outputs), offsets included."""
     unseen: Ints
-    """For each categorical column, the rows with a level that training did not have."""
+    """For each categorical column, the values with a level that training did not have."""
 
 
 @dataclass(frozen=True)
-class Linear:
+class Linear(Record):
     """A linear function of a featurizer's features. Holds arrays and numbers only."""
 
     featurizer: Featurizer
@@ -52,37 +74,80 @@ class Linear:
     sparse: Weights
     """By address. A word's weight includes its IDF."""
     row_norm: RowNorm | None
+    seen: tuple[Fingerprints, ...]
+
+    @classmethod
+    def of(
+        cls,
+        featurizer: Featurizer,
+        intercept: Floats,
+        features: Ints,
+        weights: Floats,
+        row_norm: RowNorm | None,
+    ) -> "Linear":
+        """`weights` is (features, outputs). Nothing is kept of the features whose weights are 0."""
+        used = weights.any(axis=1)
+        pruned, features = featurizer.pruned(features[used])
+        values, is_dense = weights[used].astype(np.float64), features < pruned.dense
+        return cls(
+            pruned,
+            np.array(intercept, np.float64),
+            Weights(features[is_dense], values[is_dense]),
+            Weights(features[~is_dense] - pruned.dense, values[~is_dense]),
+            row_norm and row_norm.moved(featurizer, pruned),
+            tuple(map(Fingerprints.of, featurizer.categories)),
+        )
 
     def margins(self, rows: Rows, chosen: Ints | None = None) -> Margins:
         """Of the `chosen` rows, or of all."""
-        chosen = np.arange(rows.count) if chosen is None else chosen
-        parts = encode(self.featurizer, rows, chosen, _SLICE_BYTES)
-        evaluate = _Evaluator(self)
-        values, unseen = zip(*((evaluate(part), part.unseen) for part in parts), strict=True)
-        offset = 0.0 if rows.offset is None else rows.offset[chosen, None]
-        return Margins(np.concatenate(values) + offset, np.sum(unseen, axis=0))
+        batch = Batch(rows, chosen)
+        parts = [self._evaluate(part) for part in self.featurizer.encode(batch, _SLICE_BYTES)]
+        values = parts[0] if len(parts) == 1 else np.concatenate(parts)
+        if rows.offset is not None:
+            values += rows.offset[batch.order, None]
+        unseen = np.zeros(len(rows.categorical), np.int64)
+        for levels in self.seen:
+            unseen[levels.column] = levels.count_unseen(batch)
+        return Margins(values, unseen)
 
+    def is_sound(self, schema: Schema) -> bool:
+        """Kernels do not check their indices, so a model from a file is checked once, here."""
+        featurizer, outputs = self.featurizer, self.intercept.size
+        return (
+            featurizer.is_sound(schema)
+            and outputs > 0
+            and are_finite(self.intercept, outputs)
+            and self.dense.is_sound(featurizer.dense, outputs)
+            and self.sparse.is_sound(featurizer.address_space, outputs)
+            and (self.row_norm is None or self.row_norm.is_sound(featurizer.address_space))
+            and all(levels.is_sound(schema) for levels in self.seen)
+        )
 
-class _Evaluator:
-    """Holds the lookup tables, which are as long as the address space and so are not kept."""
-
-    def __init__(self, linear: Linear) -> None:
-        self.linear = linear
-        space = linear.featurizer.layout.size
-        self.slots = slots_for(linear.sparse.places, space)
-        self.weights = np.vstack([np.zeros_like(linear.intercept), linear.sparse.values])
-        if norm := linear.row_norm:
-            self.word_slots = slots_for(norm.addresses, space)
-            self.squared_idf = np.append(norm.unseen_idf, norm.idf)[:, None] ** 2
-
-    def __call__(self, encoded: Encoded) -> Floats:
-        linear = self.linear
-        dense = encoded.dense[linear.dense.places].astype(np.float64, copy=False)
-        total: Floats = dense.T @ linear.dense.values + linear.intercept
-        for block, x in zip(linear.featurizer.layout.blocks, encoded.sparse, strict=True):
+    def _evaluate(self, encoded: Encoded) -> Floats:
+        dense = encoded.dense[self.dense.places].astype(np.float64, copy=False)
+        total: Floats = dense.T @ self.dense.values + self.intercept
+        for block, x in zip(self.featurizer.blocks, encoded.sparse, strict=True):
             product = np.zeros(total.shape)
-            add_products(x.starts, x.columns, values_of(x), self.slots, self.weights, product)
-            if block.kind == "text" and linear.row_norm:
-                product *= unit_factors(x, self.word_slots, self.squared_idf)
+            add_products(x.starts, x.columns, values_of(x), *self._weight_table, product)
+            if self.row_norm and block.is_text:
+                product *= unit_factors(x, *self._idf_table)
             total += product
         return total
+
+    @cached_property
+    def _weight_table(self) -> tuple[Ints, Floats]:
+        slots = slots_for(self.sparse.places, self.featurizer.address_space)
+        return slots, np.vstack([np.zeros_like(self.intercept), self.sparse.values])
+
+    @cached_property
+    def _idf_table(self) -> tuple[Ints, Floats]:
+        assert self.row_norm is not None
+        slots = slots_for(self.row_norm.addresses, self.featurizer.address_space)
+        return slots, np.append(self.row_norm.unseen_idf, self.row_norm.idf)[:, None] ** 2
+
+
+def _text_blocks(featurizer: Featurizer) -> dict[int, Block]:
+    """By column."""
+    return {
+        block.term.column: block for block in featurizer.blocks if isinstance(block.term, Words)
+    }

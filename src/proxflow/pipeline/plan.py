@@ -18,7 +18,7 @@ VERSIONS = {
     "ingest": 3,
     "ingest_test": 3,
     "split": 1,
-    "featurize": 1,
+    "featurize": 2,
     "scale": 2,
     "fit": 1,
     "aggregate": 2,

@@ -8,7 +8,7 @@ from proxflow.config import Config
 from proxflow.data.design import Design, Scaling
 from proxflow.data.table import Labels, Table
 from proxflow.errors import ProxflowError
-from proxflow.features import Featurizer, featurize, scale
+from proxflow.features import Featurizer, featurize, idle_keys, scale
 from proxflow.ingest import format_notes, ingest, ingest_like
 from proxflow.ingest.targets import doubt_about_target, refuse_missing_code
 from proxflow.metrics import ScoreSource, diagnose, measure
@@ -71,22 +71,10 @@ def _featurize(work: Work) -> Made:
     _check_tasks(work, table.labels)
     featurizer, design = featurize(table, parts, work.job.config.features, work.sink, work.executor)
     work.save(featurizer, design)
-    for key in sorted(_idle_keys(featurizer)):
+    for key in sorted(idle_keys(featurizer)):
         if f"features.{key}" in work.plan.study.config.grid:
             work.say(f"The grid varies features.{key}, which has no effect on these columns.")
     return Made(f"{design.features:,} features")
-
-
-def _idle_keys(featurizer: Featurizer) -> set[str]:
-    """The keys of `features` that find no column to act on."""
-    hashed = any(column.levels is None for column in featurizer.categories)
-    acts = {
-        **dict.fromkeys(("ngrams", "text_weighting", "idf"), featurizer.texts > 0),
-        **dict.fromkeys(("bins", "degree"), len(featurizer.numbers.fill) > 0),
-        "hash_bits": hashed or featurizer.texts > 0,
-        "max_levels": hashed,
-    }
-    return {key for key, has_effect in acts.items() if not has_effect}
 
 
 def _scale(work: Work) -> Made:
@@ -148,7 +136,7 @@ def _fitted(work: Work) -> _Fitted:
     refuse_missing_code(values)
     if doubt := doubt_about_target(values):
         work.say(doubt)
-    idle = _idle_keys(work.load("featurize", Featurizer))
+    idle = idle_keys(work.load("featurize", Featurizer))
     fits = work.use(fits_entry(work.job.inputs["scale"], config, task.loss, task.positive, idle))
     if isinstance(work.handed, _Fitted) and work.handed.problem.model == config.model:
         check_metric(task, config.cv)

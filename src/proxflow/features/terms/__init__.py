@@ -1,0 +1,1 @@
+"""One file for each kind of term, with the survey that learns it."""
