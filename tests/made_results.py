@@ -8,7 +8,7 @@ from scored_rows import source_of
 
 from proxflow.config.settings import Config
 from proxflow.data.design import Design, Folds, PartTotals, Scaling
-from proxflow.data.table import ColumnNote, Schema, Table
+from proxflow.data.table import ColumnNotes, Schema, Table
 from proxflow.data.threads import ThreadExecutor
 from proxflow.metrics import Task, diagnose, measure
 from proxflow.results import Entry, Findings, Run, assemble, write_experiment
@@ -90,7 +90,7 @@ def made_experiment(task=BINARY, weights=None, names=None, folds=3, **changes):
         position=np.full(features, -1),
     )
     ones, rows = np.ones((features, folds + 1)), np.full(parts, ROWS // parts)
-    notes = tuple(ColumnNote(name, "numeric", "numbers") for name in names)
+    notes = ColumnNotes(tuple(names))
     return Findings(
         outcome=replace(made_outcome(task, weights, folds), **changes),
         penalty="lasso",

@@ -99,5 +99,14 @@ def test_too_small_a_budget_is_refused_with_the_figure():
     executor = ThreadExecutor(1)
     executor.budget = Budget(slots=1, task_bytes=10**8, driver_bytes=10**6)
     table = make_table(range(100), {f"x{j}": range(100) for j in range(1000)})
-    with pytest.raises(ProxflowError, match=r"cluster\.memory.*needs 15 MB"):
+    with pytest.raises(ProxflowError, match=r"cluster\.memory.*needs 2 MB"):
         prepare(table, folds=90, executor=executor)
+
+
+def test_more_numeric_columns_than_one_pass_can_hold():
+    executor = ThreadExecutor(1)
+    executor.budget = Budget(slots=1, task_bytes=10**8, driver_bytes=10**5)
+    table = make_table(range(30), {f"x{j}": RNG.normal(j, 1 + j, 30) for j in range(200)})
+    whole, slabs = prepare(table).scaling, prepare(table, executor=executor).scaling
+    for name in ("mean", "variance", "multiplier"):
+        np.testing.assert_allclose(getattr(slabs, name), getattr(whole, name))

@@ -7,6 +7,8 @@ import pandas as pd
 import pytest
 from read_tables import read, stored, to_predict, write
 
+from proxflow.data.store import load_record, save_record
+from proxflow.data.table import Table
 from proxflow.errors import ProxflowError
 from proxflow.ingest.limits import WIDE
 
@@ -75,3 +77,12 @@ def test_a_bad_cell_is_named(tmp_path, cell, message):
     cells[20, 1000] = cell
     with pytest.raises(ProxflowError, match=f"line 22{message}"):
         read(write(tmp_path, text_of(cells)))
+
+
+def test_plain_columns_have_a_note_without_storing_one(tmp_path):
+    table = read(write(tmp_path, text_of(np.full((ROWS, WIDE), "1.5"))))
+    save_record(tmp_path, "table", table)
+    loaded = load_record(tmp_path, "table", Table)
+    assert (loaded.schema, loaded.notes) == (table.schema, table.notes)
+    assert [note.role for note in loaded.notes] == ["target"] + ["numeric"] * (WIDE - 1)
+    assert len(loaded.notes.particular) < WIDE / 2 + 1

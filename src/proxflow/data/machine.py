@@ -1,5 +1,6 @@
 """The cores and memory that this process may use, and how a run divides them."""
 
+import ctypes
 import math
 import os
 from collections.abc import Iterator
@@ -22,6 +23,8 @@ AUTO_SHARE = 0.5
 """Of the memory at hand. The rest is left for the page cache, which holds the chunks."""
 ALLOCATOR_SLACK = 0.15
 """Allocators keep some freed memory, and it counts."""
+_M_ARENA_MAX = -8
+_CORES_PER_HEAP = 4
 
 
 @dataclass(frozen=True)
@@ -79,6 +82,20 @@ def require_memory(memory: int, needed: int, purpose: str) -> None:
             f"cluster.memory is {memory // MB}MB, but {purpose} needs "
             f"{math.ceil(needed / MB)}MB. Raise cluster.memory."
         )
+
+
+def share_heap() -> None:
+    """Before threads start. glibc gives each its own heap, where up to 64 MB stay once freed."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_ARENA_MAX, math.ceil(this_machine().cores / _CORES_PER_HEAP))
+
+
+def release_memory() -> None:
+    """Arrow and malloc keep what a stage has freed, where the next stage may not find it."""
+    import pyarrow as pa  # Planning a run does without it.
+
+    for pool in (pa.default_memory_pool(), pa.system_memory_pool()):
+        pool.release_unused()
 
 
 def _cgroup_folders(membership: Path, cgroups: Path) -> Iterator[Path]:

@@ -1,10 +1,11 @@
 """Chunks and records in a folder of Zarr groups. The folder can be moved as a whole."""
 
+import json
 import os
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, fields, is_dataclass
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, TypeVar, get_args, get_type_hints
 
@@ -18,6 +19,8 @@ from proxflow.data.mapped import maps
 from proxflow.errors import DamagedStoreError
 
 T = TypeVar("T")
+_MANY = 1000
+"""More strings than this are stored as one array, and not in the metadata."""
 
 
 @dataclass(frozen=True)
@@ -83,6 +86,10 @@ class _Encoder:
             return {"float": str(value)}
         if value is None or isinstance(value, str | int | float):
             return value
+        if isinstance(value, tuple) and len(value) > _MANY and set(map(type, value)) == {str}:
+            return {
+                "strings": self.encode(np.frombuffer(json.dumps(value).encode(), np.uint8), path)
+            }
         if isinstance(value, tuple | list):
             return [self.encode(item, f"{path}.{index}") for index, item in enumerate(value)]
         if isinstance(value, np.ndarray):
@@ -115,6 +122,8 @@ class _Decoder:
                 return float(text)
             case {"array": key}:
                 return self.arrays[key]
+            case {"strings": text}:
+                return _strings(self.decode(text).tobytes())
             case {"chunk": [relative, rows]}:
                 return StoredChunk(os.path.normpath(self.folder / relative), rows)
             case {"mapping": items}:
@@ -123,6 +132,12 @@ class _Decoder:
                 ((kind, given),) = tree.items()
                 return self.classes[kind](**{k: self.decode(v) for k, v in given.items()})
         return tree
+
+
+@lru_cache(maxsize=2)
+def _strings(text: bytes) -> tuple[str, ...]:
+    """Every stage loads the names of the columns, from several records. They share one copy."""
+    return tuple(json.loads(text))
 
 
 @cache

@@ -1,8 +1,9 @@
 """What ingest produces: the user's columns, typed by role, with nothing learned from them."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
-from itertools import pairwise
+from itertools import filterfalse, pairwise
 
 import numpy as np
 
@@ -169,6 +170,32 @@ class ColumnNote:
 
 
 @dataclass(frozen=True)
+class ColumnNotes:
+    """A note on every column. Columns of plain numbers, which may be a million, store none."""
+
+    names: tuple[str, ...] = ()
+    particular: tuple[ColumnNote, ...] = ()
+    """On all other columns, in their order."""
+
+    def __iter__(self) -> Iterator[ColumnNote]:
+        known = {note.name: note for note in self.particular}
+        return (known.get(name) or ColumnNote(name, "numeric", "numbers") for name in self.names)
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __getitem__(self, index: int) -> ColumnNote:
+        return next(iter(replace(self, names=(self.names[index],))))
+
+    def having(self, *roles: str) -> tuple[str, ...]:
+        """The columns that have one of these roles."""
+        if "numeric" not in roles:
+            return tuple(note.name for note in self.particular if note.role in roles)
+        others = {note.name for note in self.particular if note.role not in roles}
+        return tuple(filterfalse(others.__contains__, self.names))
+
+
+@dataclass(frozen=True)
 class Table:
     """Rows with a missing target are dropped and counted."""
 
@@ -177,7 +204,7 @@ class Table:
     labels: Labels | None
     """None for a numeric target with more distinct values than there can be classes."""
     rows_dropped: int
-    notes: tuple[ColumnNote, ...]
+    notes: ColumnNotes
 
 
 def label_indices(target: Floats | Coded, labels: Labels) -> Ints:

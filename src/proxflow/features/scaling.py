@@ -4,6 +4,7 @@ import operator
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from proxflow.arrays import Floats, Ints, Mask
 from proxflow.config.settings import FeatureConfig
 from proxflow.data.chunks import Chunk, Sink
 from proxflow.data.design import Design, FeatureRows, PartTotals, Scaling
-from proxflow.data.executor import Executor
+from proxflow.data.executor import Budget, Executor
 from proxflow.data.records import unpack
 from proxflow.errors import ProxflowError
 from proxflow.features.featurizer import Block, Featurizer
@@ -35,14 +36,11 @@ def scale(
     featurizer: Featurizer, design: Design, features: FeatureConfig, sink: Sink, executor: Executor
 ) -> Scaling:
     shape = design.features, design.folds.fits
-    parts = len(design.folds.trains)
-    # The result's three matrices, and the dense moments by part, by fit and in a merge.
-    needed = 3 * (8 * shape[0] * shape[1] + MOMENT_BYTES * design.dense * parts)
+    needed = 3 * 8 * shape[0] * shape[1]  # The result's three matrices.
     require_room(executor.budget, needed, f"scaling {shape[0]:,} features for {shape[1]} fits")
-    classes = len(design.labels.names) if design.labels else 0
-    work = partial(_sum_parts, parts, design.dense, classes)
-    sums = executor.reduce("scale", design.chunks, work, _PartSums.merge)
-    totals = PartTotals(sums.rows, sums.weight, sums.class_weight if classes else None)
+    slabs = _dense_sums(design, executor)
+    _, sums = first = next(slabs)
+    totals = PartTotals(sums.rows, sums.weight, sums.class_weight if design.labels else None)
     sweeper = Sweeper(design, totals, sums.weighted, executor)
 
     scaling = Scaling(np.ones(shape), np.empty(shape), np.empty(shape), None, None, totals)
@@ -50,9 +48,11 @@ def scale(
         scaling = _with_idf(scaling, featurizer, features, sweeper, sink)
         sweeper = replace(sweeper, row_factors=scaling.row_factors)
 
-    with np.errstate(invalid="ignore"):
-        dense = spread_of(by_fit(sums.moments, design.folds.trains))
-    _enter(scaling, np.arange(design.dense), dense, features, featurizer.dense_has_units)
+    has_units = featurizer.dense_has_units
+    for places, sums in chain([first], slabs):
+        with np.errstate(invalid="ignore"):
+            dense = spread_of(by_fit(sums.moments, design.folds.trains))
+        _enter(scaling, places, dense, features, has_units[places])
     for b, block in enumerate(featurizer.blocks):
         for members in _slabs(sweeper, block):
             spread = _sparse_spread(sweeper, block, features, b, design.addresses[members])
@@ -79,10 +79,24 @@ class _PartSums:
         )
 
 
-def _sum_parts(parts: int, dense: int, classes: int, chunks: Iterable[Chunk]) -> _PartSums:
+def _dense_sums(design: Design, executor: Executor) -> Iterator[tuple[Ints, _PartSums]]:
+    """The dense features, as many at a time as a pass can hold. It reads no other column."""
+    parts, fits = design.folds.trains.shape
+    classes = len(design.labels.names) if design.labels else 0
+    size = _slab_size(executor.budget, MOMENT_BYTES * max(parts, fits))
+    for start in range(0, max(design.dense, 1), size):
+        dense = slice(start, min(start + size, design.dense))
+        work = partial(_sum_parts, parts, dense, classes)
+        yield (
+            np.arange(start, dense.stop),
+            executor.reduce("scale", design.chunks, work, _PartSums.merge),
+        )
+
+
+def _sum_parts(parts: int, dense: slice, classes: int, chunks: Iterable[Chunk]) -> _PartSums:
     counts = np.zeros(parts, np.int64)
     cells = np.zeros((parts, max(classes, 1)))
-    moments = no_moments(parts, dense)
+    moments = no_moments(parts, dense.stop - dense.start)
     weighted = False
     for chunk in chunks:
         rows = unpack(FeatureRows, chunk.load())
@@ -91,8 +105,8 @@ def _sum_parts(parts: int, dense: int, classes: int, chunks: Iterable[Chunk]) ->
         if rows.label is not None:
             cell += rows.label
         cells += np.bincount(cell, rows.weight, cells.size).reshape(cells.shape)
-        if dense:
-            add_dense_moments(rows.dense, rows.part_starts, or_empty(rows.weight), moments)
+        if moments.size:
+            add_dense_moments(rows.dense[dense], rows.part_starts, or_empty(rows.weight), moments)
         weighted |= rows.weight is not None
     return _PartSums(counts, cells.sum(1), cells, moments, weighted)
 
@@ -127,11 +141,14 @@ def _slabs(sweeper: Sweeper, block: Block) -> Iterator[Ints]:
     each = 8 * padded(2 * max(parts, fits))
     if not block.is_binary and not (block.is_text and sweeper.row_factors):
         each = max(each, MOMENT_BYTES * max(parts, fits))
-    budget = sweeper.executor.budget
-    # The driver holds every task's result, and a few arrays derived from their sum.
-    room = min(budget.task_bytes // 2, budget.driver_bytes // 2 // (budget.slots + 3))
-    size = max(room // each, 1)
+    size = _slab_size(sweeper.executor.budget, each)
     return (members[start : start + size] for start in range(0, len(members), size))
+
+
+def _slab_size(budget: Budget, each: int) -> int:
+    """The driver holds every task's result, and a few arrays derived from their sum."""
+    room = min(budget.task_bytes // 2, budget.driver_bytes // 2 // (budget.slots + 3))
+    return max(room // each, 1)
 
 
 def _sparse_spread(

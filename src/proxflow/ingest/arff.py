@@ -81,7 +81,7 @@ class ArffBlock:
         return self.grid().cells(Wanted(wanted.names) if narrow else wanted, ".")
 
     def grid(self) -> TextGrid:
-        flat = pa.array(_parse(self.header, self.text)[1], pa.large_string())
+        flat = pa.array(_parse(self.header, self.text)[1], pa.string())
         return TextGrid(flat.fill_null(""), self.names, self._place)
 
     def _place(self, row: int) -> str:

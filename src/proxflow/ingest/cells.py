@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol
+from functools import cached_property
+from typing import Any, Protocol
 
 import pyarrow as pa
 
@@ -49,8 +50,13 @@ class Wanted:
     features: tuple[str, ...] = ()
     """The numeric features, in their order."""
     keep_empty_rows: bool = False
-    known: frozenset[str] | None = None
+    known: tuple[str, ...] | None = None
     """If given, JSON keys outside it are wanted too."""
+
+    @cached_property
+    def layouts(self) -> dict[tuple[str, ...], Any]:
+        """Where `Layout` keeps what it found for a file's names, for the file's other blocks."""
+        return {}
 
 
 class RawBlock(Protocol):
@@ -129,10 +135,12 @@ def match_names(wanted: Collection[str], names: Collection[str]) -> dict[str, st
     """Each of `wanted` that is in `names`, or differs from just one of them in letter case."""
     if not wanted:
         return {}
-    exact = set(names)
+    exact = set(wanted).intersection(names)
+    inexact = {name.strip().casefold() for name in wanted if name not in exact}
     folded: dict[str, str | None] = {}
-    for name in names:
-        folded[name.casefold()] = None if name.casefold() in folded else name
+    for name in names if inexact else ():
+        if (key := name.casefold()) in inexact:
+            folded[key] = None if key in folded else name
     found = {
         name: name if name in exact else folded.get(name.strip().casefold()) for name in wanted
     }

@@ -32,8 +32,8 @@ class DelimitedReader:
         self.dialect, rows = sniff(read_head(source, self.encoding), expected, quoting)
         self.names = self.dialect.names
         expected.check(self.names, source.name)
-        self.footers = Footers(self.dialect, rows, source.name, self._columns)
-        with closing(self.footers.removed(self._text(SAMPLE_BYTES))) as texts:
+        self.footers = Footers(self.dialect, rows, source.name)
+        with closing(self.footers.removed(self._text(SAMPLE_BYTES), self._columns)) as texts:
             blocks = (DelimitedBlock(text, self.dialect, None) for text in texts)
             self._sample = text_sample(blocks, self.names, expected, self.dialect.quoting.delimiter)
 
@@ -41,13 +41,13 @@ class DelimitedReader:
         return self._sample
 
     def blocks(self, size: int) -> Iterator["DelimitedBlock"]:
-        for text in self.footers.removed(self._text(size)):
+        for text in self.footers.removed(self._text(size), self._columns):
             yield DelimitedBlock(text, self.dialect, self._sample.decimal)
         for remark in self.footers.remarks():
             logging.getLogger("proxflow").warning("%s", remark)
 
     def _columns(self, names: tuple[str, ...]) -> Iterator[pa.Table]:
-        for text in self.footers.removed(self._text(SAMPLE_BYTES), totals=False):
+        for text in self.footers.removed(self._text(SAMPLE_BYTES)):
             yield DelimitedBlock(text, self.dialect, None).cells(Wanted(names)).table.select(names)
 
     def _text(self, size: int) -> Generator[TextBlock, None, None]:
@@ -81,7 +81,7 @@ class DelimitedBlock:
         if rows is None:
             block._check_quotes()
             rows = [block._checked(record) for record in block._records(keep_empty_rows)]
-        flat = pa.chunked_array(rows, pa.large_string()).combine_chunks()
+        flat = rows[0] if len(rows) == 1 else pa.chunked_array(rows, pa.string()).combine_chunks()
         return TextGrid(flat, self.dialect.names, block._places(keep_empty_rows))
 
     def _tidied(self) -> "DelimitedBlock":
@@ -114,7 +114,7 @@ class DelimitedBlock:
         data, quoting = self.text.data, self.dialect.quoting
         if quoting.escape or quoting.occurs_in(data):
             return None
-        lines = pa.array(filter(None, data.splitlines()), pa.large_string())
+        lines = pa.array(filter(None, data.splitlines()), pa.string())
         rows = pc.split_pattern(lines, quoting.delimiter)
         doubtful = {"", *map(bare, self.dialect.header[:1])}
         width = len(self.dialect.names)
@@ -124,7 +124,7 @@ class DelimitedBlock:
     def _checked(self, record: Record) -> pa.Array:
         if len(record.cells) != len(self.dialect.names):
             raise self._ragged(record)
-        return pa.array(record.cells, pa.large_string())
+        return pa.array(record.cells, pa.string())
 
     def _parse(self, wanted: Wanted, batch_bytes: int, *, lenient: bool = False) -> pa.Table:
         quoting = self.dialect.quoting

@@ -35,19 +35,15 @@ _STATISTIC = re.compile(
     r"(?i)\W*(mean|average|avg|median|min(imum)?|max(imum)?|count|std|sd|st\w*\.? ?dev\w*)\W*"
 )
 
+ColumnReader = Callable[[tuple[str, ...]], Iterable[pa.Table]]
+"""Reads some columns of the whole file, as text."""
+
 
 class Footers:
     """Judges the first and last lines by the rows around them, and by the columns' sums."""
 
-    def __init__(
-        self,
-        dialect: Dialect,
-        rows: list[Record],
-        where: str,
-        columns: Callable[[tuple[str, ...]], Iterable[pa.Table]],
-    ) -> None:
-        """`columns` reads the whole file. It is called only if a row looks like a total."""
-        self.dialect, self.where, self.columns = dialect, where, columns
+    def __init__(self, dialect: Dialect, rows: list[Record], where: str) -> None:
+        self.dialect, self.where = dialect, where
         self.width = width = len(dialect.names)
         # A few columns at each end are enough, and keep a wide table cheap.
         self.seen = [*range(min(width, 32)), *range(max(32, width - 32), width)]
@@ -61,11 +57,14 @@ class Footers:
         self.totals: list[Record] | None = None
 
     def removed(
-        self, blocks: Iterable[TextBlock], *, totals: bool = True
+        self, blocks: Iterable[TextBlock], columns: ColumnReader | None = None
     ) -> Generator[TextBlock, None, None]:
-        """The same blocks, with those lines made empty."""
-        if totals and self.top is None:
-            self.top = self._totals(self.head[:1], self.head)
+        """The same blocks, with those lines made empty. Totals stay unless `columns` is given.
+
+        It is called only if a row looks like a total.
+        """
+        if columns and self.top is None:
+            self.top = self._totals(self.head[:1], self.head, columns)
         held: deque[TextBlock] = deque()
         size = 0
         for block in blocks:
@@ -74,8 +73,8 @@ class Footers:
             while size - len(held[0].data) >= _TAIL_BYTES:
                 size -= len(held[0].data)
                 yield self._without(held.popleft(), self.top or [])
-        if held and (self.notes is None or (totals and self.totals is None)):
-            self._judge(self._tail(held), totals)
+        if held and (self.notes is None or (columns and self.totals is None)):
+            self._judge(self._tail(held), columns)
         skipped = (self.notes or []) + (self.top or []) + (self.totals or [])
         yield from (self._without(block, skipped) for block in held)
 
@@ -100,7 +99,7 @@ class Footers:
                 rows += [] if row.is_blank else [Record(row.cells, span)]
         return rows
 
-    def _judge(self, rows: list[Record], totals: bool) -> None:
+    def _judge(self, rows: list[Record], columns: ColumnReader | None) -> None:
         end = len(rows)
         while end > 1 and self._may_be_note(rows[end - 1]):
             end -= 1
@@ -110,14 +109,14 @@ class Footers:
         )
         end = next(first, len(rows))
         self.notes = rows[end:]
-        if totals:
+        if columns:
             dropped = [row.lines.start for row in self.top or ()]
             full = [row for row in rows[:end] if len(row.cells) == self.width]
             tail = [self._narrowed(r, r.lines.start) for r in full if r.lines.start not in dropped]
             below = tail[0].lines.start if tail else 0
             above = [row for row in self.head[len(dropped) :] if row.lines.start < below]
             last = [row for row in tail[-_LAST_ROWS:] if row is tail[-1] or _label(row)]
-            self.totals = self._totals(last, above + tail)
+            self.totals = self._totals(last, above + tail, columns)
 
     def _may_be_note(self, row: Record) -> bool:
         """It has words, or is a rule, and has no number where the rows have theirs."""
@@ -143,7 +142,9 @@ class Footers:
             return is_apart and (row.filled == 1 or self.dialect.quoting.aligned)
         return is_apart or (self.first_words == 1 and len(row.cells[0].split()) > 2)
 
-    def _totals(self, candidates: list[Record], rows: list[Record]) -> list[Record]:
+    def _totals(
+        self, candidates: list[Record], rows: list[Record], columns: ColumnReader
+    ) -> list[Record]:
         """Those of `candidates` that sum or average all other rows. `rows` are the ones at hand."""
         if not self.numeric or len(rows) < 3:
             return []
@@ -158,7 +159,7 @@ class Footers:
         ]
         if not (at := sorted(set(at))):
             return []
-        sums, counts = self._sums(decimal)
+        sums, counts = self._sums(columns, decimal)
         sums, counts = sums - np.nansum(values[at], 0), counts - np.isfinite(values[at]).sum(0)
         means = sums / np.maximum(counts, 1)
         found = [i for i in at if _agrees(values[i], sums, lenient=bool(labels[i]))]
@@ -181,9 +182,9 @@ class Footers:
         decimal = min(read, key=lambda mark: int(np.isnan(read[mark]).sum()))
         return decimal, _finite(read[decimal]).reshape(len(rows), -1)
 
-    def _sums(self, decimal: str) -> tuple[Floats, Floats]:
+    def _sums(self, columns: ColumnReader, decimal: str) -> tuple[Floats, Floats]:
         sums, counts = np.zeros((2, len(self.numeric)))
-        for table in self.columns(tuple(self.dialect.names[self.seen[k]] for k in self.numeric)):
+        for table in columns(tuple(self.dialect.names[self.seen[k]] for k in self.numeric)):
             for k, column in enumerate(table.columns):
                 text = pc.utf8_trim_whitespace(column.cast(pa.large_string()).combine_chunks())
                 values = _finite(read_numbers(text, decimal))

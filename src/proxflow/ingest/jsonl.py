@@ -66,7 +66,7 @@ class JsonBlock:
         count, columns = self._by_arrow(unwanted) or self._by_line()
         unseen: tuple[str, ...] = ()
         if wanted.known is not None:
-            known = wanted.known | set(self.keys.values())
+            known = {*wanted.known, *self.keys.values()}
             unseen = tuple(key for key in columns if key not in known)
         keys |= {key: key for key in unseen}
         absent = pa.nulls(count, pa.string())

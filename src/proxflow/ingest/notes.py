@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Collection, Mapping, Sequence
 
-from proxflow.data.table import ColumnNote
+from proxflow.data.table import ColumnNote, ColumnNotes
 from proxflow.ingest.cells import quoted
 from proxflow.ingest.targets import as_text, may_be_classes, missing_code
 
@@ -17,7 +17,7 @@ _SAFE_IN_YAML = re.compile(
 )
 
 
-def format_notes(notes: Sequence[ColumnNote]) -> str:
+def format_notes(notes: ColumnNotes) -> str:
     """A line for each role, each reason why columns were left out, and each guess."""
     groups: dict[tuple[str, str], list[str]] = {}
     for note in notes:
@@ -36,9 +36,9 @@ def format_notes(notes: Sequence[ColumnNote]) -> str:
     return "\n".join(lines)
 
 
-def doubts(notes: Sequence[ColumnNote], full_list: str) -> list[str]:
+def doubts(notes: ColumnNotes, full_list: str) -> list[str]:
     """A line for each role that is a guess. Past a dozen, one says where the rest are."""
-    doubted = [note for note in notes if note.doubt]
+    doubted = [note for note in notes.particular if note.doubt]
     lines = [f"Column {quoted(note.name)} {note.doubt}." for note in doubted[:_DOUBTS_SHOWN]]
     if more := len(doubted[_DOUBTS_SHOWN:]):
         lines.append(f"The roles of {more:,} more columns are guesses too: see {full_list}.")
@@ -48,7 +48,7 @@ def doubts(notes: Sequence[ColumnNote], full_list: str) -> list[str]:
 def config_text(
     name: str,
     path: str,
-    notes: Sequence[ColumnNote],
+    notes: ColumnNotes,
     stated: Mapping[str, str | list[str]],
     targets: Sequence[float] = (),
     possible_ids: Collection[str] = (),

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from itertools import chain, filterfalse
 from typing import Protocol
 
 import numpy as np
@@ -10,7 +11,7 @@ from proxflow.arrays import Ints
 from proxflow.data.chunks import Chunk, Sink
 from proxflow.data.executor import Executor
 from proxflow.data.records import pack
-from proxflow.data.table import ColumnNote, GapColumn, Table
+from proxflow.data.table import ColumnNotes, GapColumn, Table
 from proxflow.errors import ProxflowError
 from proxflow.ingest.cells import RawBlock, Wanted, listed
 from proxflow.ingest.labels import SeenLabels, merge_labels, sorted_labels
@@ -38,6 +39,7 @@ class Gathered:
     """The findings of all blocks so far."""
 
     filled: Ints
+    """Values in each numeric column, in the blocks that gave no profile of it."""
     chunks: list[Chunk] = field(default_factory=list)
     dropped: int = 0
     labels: SeenLabels = field(default_factory=dict)
@@ -45,15 +47,13 @@ class Gathered:
     faults: dict[str, str] = field(default_factory=dict)
     gaps: dict[str, frozenset[str]] = field(default_factory=dict)
 
-    def add(self, chunk: Chunk | None, found: Findings, numeric: dict[str, int]) -> None:
+    def add(self, chunk: Chunk | None, found: Findings) -> None:
         self.chunks += [chunk] if chunk else []
         self.dropped += found.dropped
         self.labels = merge_labels(self.labels, found.labels or {})
         self.filled += found.filled
         for name, profile in found.profiles.items():
             self.profiles[name] = self.profiles.get(name, Profile()) + profile
-            if name in numeric:
-                self.filled[numeric[name]] -= found.filled[numeric[name]]
         for name, fault in found.faults.items():
             self.faults.setdefault(name, fault)
         for name, gaps in found.gaps.items():
@@ -84,7 +84,7 @@ def store_surveyed(
     """One pass, and a second only if all rows together give a column another role."""
     notes = survey.notes()
     plan = _provisional(survey, notes, missing)
-    wanted = replace(plan.wanted(), known=frozenset(survey.names))
+    wanted = replace(plan.wanted(), known=survey.names)
     gathered = _sweep(_Store(plan, wanted, sink, "rows"), data, executor)
     if not gathered.faults:
         _require_rows(gathered, plan, data.name)
@@ -110,20 +110,18 @@ def store(
     data: Input,
     sink: Sink,
     executor: Executor,
-    notes: tuple[ColumnNote, ...] = (),
+    notes: ColumnNotes | None = None,
     prefix: str = "test",
 ) -> Table:
     """Every block, by roles that are settled."""
     gathered = _sweep(_Store(plan, plan.wanted(), sink, prefix), data, executor)
     _require_rows(gathered, plan, data.name)
-    return _table(plan, gathered, notes)
+    return _table(plan, gathered, notes or ColumnNotes())
 
 
-def _provisional(
-    survey: Survey, notes: tuple[ColumnNote, ...], missing: tuple[str, ...]
-) -> RowPlan:
+def _provisional(survey: Survey, notes: ColumnNotes, missing: tuple[str, ...]) -> RowPlan:
     unsettled, probes = set(), {}
-    for note in notes:
+    for note in notes.particular:
         look = survey.looks.get(note.name)
         if look is None or look.note == "nested" or note.reason == "data.categorical":
             continue
@@ -131,17 +129,17 @@ def _provisional(
             probes[note.name] = look.probes if "row id" in note.reason else ()
         elif note.role != "categorical" or look.note not in _SETTLED_CODES:
             unsettled.add(note.name)
-    return RowPlan(survey.schema(notes), missing, frozenset(unsettled), probes)
+    noted = {note.name for note in notes.particular}
+    plain = filterfalse(noted.__contains__, notes.names)
+    return RowPlan(survey.schema(notes), missing, frozenset(chain(unsettled, plain)), probes)
 
 
 def _sweep(work: _Store, data: Input, executor: Executor) -> Gathered:
-    schema = work.plan.schema
-    numeric = {name: index for index, name in enumerate(schema.numeric)}
-    gathered = Gathered(np.zeros(len(numeric), np.int64))
+    gathered = Gathered(np.zeros(len(work.plan.schema.numeric), np.int64))
     with progress("ingest", unit="rows") as advance:
         for results in executor.map("ingest", enumerate(data.tasks(work.plan)), work):
             for chunk, found in results:
-                gathered.add(chunk, found, numeric)
+                gathered.add(chunk, found)
                 advance(chunk.rows if chunk else 0)
     return gathered
 
@@ -149,9 +147,11 @@ def _sweep(work: _Store, data: Input, executor: Executor) -> Gathered:
 def _totals(survey: Survey, plan: RowPlan, gathered: Gathered) -> dict[str, Profile]:
     """Each column that gave cause for doubt, over all rows."""
     totals = dict(gathered.profiles)
-    for name, filled in zip(plan.schema.numeric, gathered.filled.tolist(), strict=True):
-        if name in totals or (not filled and survey.prunes):
-            totals[name] = totals.get(name, Profile()) + Profile(present=filled, numbers=filled)
+    numeric = plan.schema.numeric
+    profiled = np.fromiter(map(totals.__contains__, numeric), bool)
+    for index in np.flatnonzero(profiled | ((gathered.filled == 0) & survey.prunes)):
+        name, filled = numeric[index], int(gathered.filled[index])
+        totals[name] = totals.get(name, Profile()) + Profile(present=filled, numbers=filled)
     for name, probes in plan.probes.items():
         if probes and name in totals:
             totals[name] += survey.looks[name].profile
@@ -167,7 +167,7 @@ def _require_rows(gathered: Gathered, plan: RowPlan, where: str) -> None:
         raise ProxflowError(f"{where} has no rows{why}.")
 
 
-def _table(plan: RowPlan, gathered: Gathered, notes: tuple[ColumnNote, ...]) -> Table:
+def _table(plan: RowPlan, gathered: Gathered, notes: ColumnNotes) -> Table:
     known = {column.name: column for column in plan.schema.gaps}
     seen = {name: GapColumn(name, in_order(gaps)) for name, gaps in gathered.gaps.items() if gaps}
     schema = replace(plan.schema, gaps=tuple((seen | known).values()))

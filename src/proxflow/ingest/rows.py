@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain, filterfalse
 
 import numpy as np
 
@@ -43,11 +44,12 @@ class RowPlan:
         spelled = {*s.booleans, *(date.name for date in s.dates), s.group, s.fold}
         spelled |= {column.name for column in s.units if column.unit}
         special = filter(None, (s.weight, s.offset, s.exposure, s.time))
-        return frozenset({*s.numeric, *special} - spelled)
+        return frozenset(filterfalse(spelled.__contains__, chain(s.numeric, special)))
 
     def wanted(self, keep: tuple[str, ...] = ()) -> Wanted:
         names = tuple(dict.fromkeys((*self.required, *self.probes, *keep)))
-        return Wanted(names, self.plain_numbers - set(keep), self.missing, self.schema.numeric)
+        numbers = self.plain_numbers - set(keep) if keep else self.plain_numbers
+        return Wanted(names, numbers, self.missing, self.schema.numeric)
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ class Findings:
     dropped: int
     labels: SeenLabels | None
     filled: Ints
-    """Values in each numeric column."""
+    """Values in each numeric column that has no profile."""
     profiles: Mapping[str, Profile]
     faults: Mapping[str, str]
     """The first bad cell of each unsettled column: an error if the role stands."""
@@ -90,6 +92,7 @@ def build_rows(cells: Cells, plan: RowPlan) -> tuple[Rows, Findings]:
     )
     watched = _watch(Columns(cells, schema, plan.missing, ()), plan)
     profiles = columns.profiles | watched
+    filled[np.fromiter(map(profiles.__contains__, schema.numeric), bool)] = 0
     dropped = cells.count - rows.count
     return rows, Findings(dropped, labels, filled, profiles, columns.faults, columns.gaps_seen)
 

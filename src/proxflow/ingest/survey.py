@@ -7,12 +7,20 @@ import numpy as np
 import pyarrow as pa
 
 from proxflow.config import DataConfig
-from proxflow.data.table import CodeColumn, ColumnNote, DateColumn, GapColumn, Schema, UnitColumn
+from proxflow.data.table import (
+    CodeColumn,
+    ColumnNote,
+    ColumnNotes,
+    DateColumn,
+    GapColumn,
+    Schema,
+    UnitColumn,
+)
 from proxflow.errors import ProxflowError
 from proxflow.ingest.cells import Cells, Expected, listed, match_names, unnamed
 from proxflow.ingest.identifiers import ROWS_SEARCHED, is_index_name, searched
 from proxflow.ingest.levels import Levels, levels_of, plain
-from proxflow.ingest.looks import Look, look_at
+from proxflow.ingest.looks import NUMBERS, Look, look_at
 from proxflow.ingest.numbers import missing_numbers, read_numbers, sniff_decimal
 from proxflow.ingest.profile import Profile
 from proxflow.ingest.roles import day_first, holds_booleans, judge
@@ -54,6 +62,8 @@ class Survey:
 
     def revised(self, totals: Mapping[str, Profile]) -> "Survey":
         late = tuple(name for name in totals if name not in self.looks)
+        if not late:
+            return replace(self, totals={**self.totals, **totals})
         return replace(
             self,
             names=tuple(dict.fromkeys(self.names + late)),
@@ -62,14 +72,14 @@ class Survey:
             totals={**self.totals, **totals},
         )
 
-    def notes(self) -> tuple[ColumnNote, ...]:
+    def notes(self) -> ColumnNotes:
         roles = {name: role for role, name in reversed(list(self.special.items()))}
-        return tuple(self._note(index, name, roles) for index, name in enumerate(self.names))
+        looks, told = self.looks, {*roles, *self.stated, *self.totals}
+        particular = (name for name in self.names if looks.get(name) is not NUMBERS or name in told)
+        return ColumnNotes(self.names, tuple(self._note(name, roles) for name in particular))
 
-    def schema(self, notes: tuple[ColumnNote, ...]) -> Schema:
-        def having(*roles: str) -> tuple[str, ...]:
-            return tuple(note.name for note in notes if note.role in roles)
-
+    def schema(self, notes: ColumnNotes) -> Schema:
+        having = notes.having
         dates = [DateColumn(n, day_first(self.profile(n)), self._parts(n)) for n in having("date")]
         derived = tuple(f"{date.name}.{part}" for date in dates for part in date.parts)
         numeric_target = self._target_is_numeric()
@@ -84,7 +94,7 @@ class Survey:
             columns=self.names,
             optional=self.optional,
             decimal=self.sample.decimal,
-            units=self._units(having("numeric", "target") if numeric_target else having("numeric")),
+            units=self._units(notes, ("numeric", "target") if numeric_target else ("numeric",)),
             codes=tuple(filter(None, map(self._codes, having("categorical")))),
             gaps=tuple(GapColumn(name, (EMPTY,)) for name in having("text")),
             lists=(),
@@ -119,12 +129,12 @@ class Survey:
             return None
         return levels_of(table.column(index), self.missing)
 
-    def _units(self, names: tuple[str, ...]) -> tuple[UnitColumn, ...]:
-        looks = ((name, self.looks[name]) for name in names if name in self.looks)
+    def _units(self, notes: ColumnNotes, roles: tuple[str, ...]) -> tuple[UnitColumn, ...]:
+        names = (note.name for note in notes.particular if note.role in roles)
         return tuple(
-            UnitColumn(name, look.unit, self.decimals.get(name))
-            for name, look in looks
-            if look.unit or name in self.decimals
+            UnitColumn(name, self.looks[name].unit, self.decimals.get(name))
+            for name in names
+            if self.looks[name].unit or name in self.decimals
         )
 
     def _codes(self, name: str) -> CodeColumn | None:
@@ -134,7 +144,7 @@ class Survey:
         levels = self._first_levels(name)
         return CodeColumn(name, 0) if levels is None else code_column(name, levels)
 
-    def _note(self, index: int, name: str, special: Mapping[str, str]) -> ColumnNote:
+    def _note(self, name: str, special: Mapping[str, str]) -> ColumnNote:
         if name in special:
             return ColumnNote(name, special[name], f"data.{special[name]}")
         if self.features and name not in self.features:

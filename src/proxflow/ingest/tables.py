@@ -9,7 +9,7 @@ import pyarrow as pa
 from proxflow.config import DataConfig
 from proxflow.data.chunks import Sink
 from proxflow.data.executor import Budget, Executor
-from proxflow.data.table import ColumnNote, Rows, Schema, Table
+from proxflow.data.table import ColumnNotes, Rows, Schema, Table
 from proxflow.errors import ProxflowError
 from proxflow.ingest.arrays import TARGET
 from proxflow.ingest.cells import Expected, RawBlock, Reader, Wanted, listed, match_names, unnamed
@@ -93,7 +93,7 @@ def read_blocks(
             yield Block(raw, plan, wanted, kept)
 
 
-def describe(data: DataConfig) -> tuple[ColumnNote, ...]:
+def describe(data: DataConfig) -> ColumnNotes:
     """The role of each column, judged on the first rows."""
     return survey_files(data).notes()
 

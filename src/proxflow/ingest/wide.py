@@ -3,7 +3,8 @@
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import chain, compress, filterfalse
+from itertools import chain, filterfalse
+from operator import eq
 from typing import Protocol
 
 import numpy as np
@@ -22,7 +23,7 @@ _PLAIN_TYPES = {
     pa.type_for_alias(name).id
     for name in ("float32", "float64", *(f"{u}int{n}" for u in ("", "u") for n in (8, 16, 32, 64)))
 }
-_FEW_NAMES = 4
+_CELLS_AT_ONCE = 2**18
 _SAMPLE_ROWS = 64
 """Enough to tell a row id from a category, which the first MiB of a wide file is not."""
 
@@ -38,13 +39,21 @@ class Layout:
 
     @classmethod
     def of(cls, names: tuple[str, ...], wanted: Wanted) -> "Layout":
-        same = wanted.features == names
-        features = np.arange(len(names)) if same else places(wanted.features, names)
-        plain = np.fromiter(map(wanted.numbers.__contains__, wanted.features), bool)
-        in_matrix = set(compress(wanted.features, plain))
-        others = tuple(filterfalse(in_matrix.__contains__, wanted.names))
+        if names not in wanted.layouts:
+            wanted.layouts[names] = cls._find(names, wanted)
+        layout: Layout = wanted.layouts[names]
+        return layout
+
+    @classmethod
+    def _find(cls, names: tuple[str, ...], wanted: Wanted) -> "Layout":
+        spelled = set(filterfalse(wanted.numbers.__contains__, wanted.names))
+        if len(wanted.numbers) + len(spelled.intersection(wanted.features)) > len(wanted.features):
+            spelled |= wanted.numbers.difference(wanted.features)  # Weights and the like.
+        others = tuple(filter(spelled.__contains__, wanted.names))
+        features = places(wanted.features, names)
+        features[np.fromiter(map(spelled.__contains__, wanted.features), bool)] = -1
         pairs = zip(others, places(others, names).tolist(), strict=True)
-        return cls(np.where(plain, features, -1), {name: j for name, j in pairs if j >= 0})
+        return cls(features, {name: place for name, place in pairs if place >= 0})
 
     def features_of(self, matrix: Array) -> Array:
         """(rows, features), without a copy where that is all of `matrix`."""
@@ -54,10 +63,12 @@ class Layout:
 
 def places(wanted: Sequence[str], names: Sequence[str]) -> Ints:
     """The index of each of `wanted` in `names`, or -1."""
-    if len(wanted) <= _FEW_NAMES:
-        return np.array([names.index(name) if name in names else -1 for name in wanted], int)
-    found: Ints = pc.index_in(pa.array(wanted), pa.array(names)).fill_null(-1).to_numpy()
-    return found
+    asked = set(wanted)
+    found = np.flatnonzero(np.fromiter(map(asked.__contains__, names), bool))
+    if len(found) == len(wanted) and all(map(eq, wanted, map(names.__getitem__, found.tolist()))):
+        return found  # The same order, as is usual, needs no table of every name.
+    index = {names[place]: place for place in found.tolist()}
+    return np.array([index.get(name, -1) for name in wanted], int)
 
 
 def is_plain(types: Sequence[pa.DataType]) -> Mask:
@@ -79,7 +90,7 @@ def as_matrix(table: pa.Table) -> Floats:
 class TextGrid:
     """Cells as written, row after row."""
 
-    flat: pa.LargeStringArray
+    flat: pa.StringArray
     names: tuple[str, ...]
     place: Callable[[int], str]
 
@@ -96,29 +107,42 @@ class TextGrid:
         if plain.any():
             values, unread = self.numbers(plain, wanted.missing, decimal)
             apart += np.flatnonzero(plain)[unread].tolist()
-            matrix = values.T[(np.cumsum(plain) - 1)[layout.features]]
+            rows = (np.cumsum(plain) - 1)[layout.features]
+            matrix = values if np.array_equal(rows, np.arange(len(values))) else values[rows]
         return Cells(self.count, self.table(apart), self.place, decimal, matrix)
 
     def table(self, columns: Sequence[int] | Ints) -> pa.Table:
         starts, count = np.arange(self.count) * len(self.names), self.count
         stacked = self.flat.take(np.add.outer(np.asarray(columns, int), starts).ravel())
-        arrays = [stacked.slice(k * count, count).cast(pa.string()) for k in range(len(columns))]
+        arrays = [stacked.slice(k * count, count) for k in range(len(columns))]
         return pa.table(arrays, names=[self.names[j] for j in columns])
 
     def numbers(
         self, columns: Mask, missing: tuple[str, ...], decimal: str | None
     ) -> tuple[Floats, Mask]:
-        """(rows, those columns), and which of them have a cell that is no number."""
-        text, shape = self.flat.filter(np.tile(columns, self.count)), (self.count, columns.sum())
-        if decimal != ",":
-            with suppress(pa.ArrowInvalid):
-                values = cast_all(text, pa.float64()).to_numpy()
-                return values.reshape(shape), np.zeros(shape[1], bool)
-        text = pc.utf8_trim_whitespace(text)
-        present = ~is_one_of(text, (*NO_NUMBER, *missing))
-        values = np.full(len(text), np.nan)
-        values[present] = read_numbers(text.filter(present), decimal)
-        return values.reshape(shape), (np.isnan(values) & present).reshape(shape).any(axis=0)
+        """(those columns, rows), and which of them have a cell that is no number."""
+        width, step = len(self.names), max(1, _CELLS_AT_ONCE // len(self.names))
+        values = np.empty((columns.sum(), self.count))
+        unread = np.zeros(len(values), bool)
+        for start in range(0, self.count, step):
+            part = self.flat.slice(start * width, step * width)
+            text = part.filter(np.tile(columns, len(part) // width))
+            numbers, bad = _read(text, missing, decimal)
+            values[:, start : start + step] = numbers.reshape(-1, len(values)).T
+            unread |= bad.reshape(-1, len(values)).any(axis=0)
+        return values, unread
+
+
+def _read(text: pa.Array, missing: tuple[str, ...], decimal: str | None) -> tuple[Floats, Mask]:
+    """The numbers, and which cells are neither a number nor missing."""
+    if decimal != ",":
+        with suppress(pa.ArrowInvalid):
+            return cast_all(text, pa.float64()).to_numpy(), np.zeros(len(text), bool)
+    text = pc.utf8_trim_whitespace(text).cast(pa.large_string())
+    present = ~is_one_of(text, (*NO_NUMBER, *missing))
+    values = np.full(len(text), np.nan)
+    values[present] = read_numbers(text.filter(present), decimal)
+    return values, np.isnan(values) & present
 
 
 class TextRows(Protocol):

@@ -15,8 +15,8 @@ from proxflow.pipeline.cache import FITS, key_of
 from proxflow.pipeline.inputs import Inputs
 
 VERSIONS = {
-    "ingest": 3,
-    "ingest_test": 3,
+    "ingest": 4,
+    "ingest_test": 4,
     "split": 1,
     "featurize": 2,
     "scale": 2,

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from proxflow.config.grid import identifier
 from proxflow.data.executor import Executor
+from proxflow.data.machine import release_memory
 from proxflow.errors import DamagedStoreError
 from proxflow.pipeline import console, lock
 from proxflow.pipeline.cache import Cache, Receipt
@@ -60,6 +61,7 @@ class Runner:
             console.report(error, prefix=subject)
             return Receipt(run, error=console.explanation(error) or type(error).__name__)
         self._handover = {job.entry: made.handover}
+        release_memory()
         seconds = time.perf_counter() - started
         log.info("%-11s %6.1f s  %s%s", job.stage, seconds, subject, made.summary)
         uses = [*job.entries[:-1], *work.uses]

@@ -1,7 +1,7 @@
 """One experiment's files. Nothing in them depends on the run, so they can be cached and shared."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,7 +10,7 @@ import numpy as np
 
 from proxflow.arrays import Floats, Ints
 from proxflow.data.design import Design, Scaling
-from proxflow.data.table import ColumnNote, Table
+from proxflow.data.table import ColumnNote, ColumnNotes, Table
 from proxflow.metrics import Diagnostics, metric_names
 from proxflow.results.coefficients import Coefficients
 from proxflow.results.documents import Details, Diagnosed, Summary, ValidationCurve
@@ -95,13 +95,13 @@ def _fits(outcome: "Outcome") -> dict[str, object]:
     } | {name: validated(name) for name in metric_names(outcome.task) if name != "loss"}
 
 
-def _columns(notes: Sequence[ColumnNote]) -> dict[str, object]:
-    return {
-        "column": [note.name for note in notes],
-        "role": [note.role for note in notes],
-        "reason": [note.reason for note in notes],
-        "doubt": [note.doubt or None for note in notes],
-    }
+def _columns(notes: ColumnNotes) -> dict[str, object]:
+    roles, reasons, doubts = [], [], []
+    for note in notes:
+        roles.append(note.role)
+        reasons.append(note.reason)
+        doubts.append(note.doubt or None)
+    return {"column": notes.names, "role": roles, "reason": reasons, "doubt": doubts}
 
 
 def _details(findings: Findings, coefficients: Coefficients) -> Details:
@@ -134,7 +134,7 @@ def _over_folds(values: Floats) -> ValidationCurve:
     return ValidationCurve(mean=curve.mean.tolist(), error=curve.error.tolist())
 
 
-def _first_of_each_role(notes: Sequence[ColumnNote]) -> list[ColumnNote]:
+def _first_of_each_role(notes: ColumnNotes) -> list[ColumnNote]:
     seen: Counter[str] = Counter()
     kept = []
     for note in notes:
