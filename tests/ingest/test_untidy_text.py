@@ -56,6 +56,15 @@ def test_spaces_and_tabs_with_quoted_names_and_no_header(tmp_path, settings):
     ]
 
 
+@pytest.mark.parametrize(("quote", "settings"), [("", {}), ("'", {"quote": "'"})])
+def test_aligned_names_with_a_space_in_them(tmp_path, quote, settings):
+    text = (
+        "city        'unit price'  y\n" + "'New York'        1.5  0\nOslo             12.5  1\n" * 3
+    )
+    found = stored(read(write(tmp_path, text.replace("'", quote)), **settings))
+    assert (found["city"], found["unit price"]) == (["New York", "Oslo"] * 3, [1.5, 12.5] * 3)
+
+
 @pytest.mark.parametrize("delimiter", " \t")
 def test_two_delimiters_are_an_empty_cell_unless_they_are_padding(tmp_path, delimiter):
     gap = "a b y\n1 2 0\n3  1\n5 6 0\n".replace(" ", delimiter)
@@ -130,8 +139,14 @@ def test_backslashes_before_delimiters(tmp_path):
         HEADER + BODY + f'Grand Total,,"{sum(SALES):,.0f}"\nAverage,{np.mean(STAFF):.2f},45\n',
         HEADER + f"All branches,{SUMS}\n" + BODY,
         (HEADER + BODY + f"Summe,{SUMS}\n").replace(",", ";").replace(".", ",").replace("\n", "\r"),
+        "Report\n# columns: branch, staff, y\n" + HEADER + "# name, people, euros\n" + BODY,
+        "```csv\n" + HEADER + BODY + "```\n",
+        HEADER + BODY + "\nRecords,60\n* estimated\n",
+        HEADER + BODY + "Figures from the sales office,,\n",
+        HEADER + BODY + f"---,---,---\nAll,{np.mean(STAFF):.1f},{sum(SALES):.1f}\n",
+        HEADER + BODY + f"Mean,{np.mean(STAFF):.1f},{np.mean(SALES):.1f}\n",
     ],
-    ids=range(15),
+    ids=range(21),
 )
 def test_comments_footers_and_totals_are_no_rows(tmp_path, block, text):
     table = read(path := write(tmp_path, text), block)
@@ -184,3 +199,8 @@ def test_subtotals_are_refused_by_line(tmp_path, label):
         )
     with pytest.raises(ProxflowError, match=r"line 64: .* looks like a total"):
         read(write(tmp_path, text))
+
+
+def test_a_row_that_was_commented_out_is_told_from_a_missing_value(tmp_path):
+    found = stored(read(write(tmp_path, "x,y\n1.5,0\n#2.5,1\n#N/A,1\n3.5,0\n4.5,1\n")))
+    assert found["x"] == [1.5, None, 3.5, 4.5]

@@ -25,9 +25,8 @@ from proxflow.ingest.quotes import Quoting, Record
 from proxflow.ingest.sources import EmptyFileError
 from proxflow.ingest.streams import TextBlock
 
-_CANDIDATES = tuple(Quoting(delimiter, '"') for delimiter in "\t;|, ")
+_DELIMITERS = "\t;|, "
 """In order of preference: commas and spaces also occur inside the cells of the others."""
-_ALIGNED = Quoting(" ", '"', aligned=True)
 _LONE_COLUMN = Quoting("\x1f", '"')
 """It may hold anything, so it gets a delimiter that does not occur."""
 _DELIMITER_NAMES = {
@@ -40,8 +39,10 @@ _DELIMITER_NAMES = {
 }
 _SEP_LINE = re.compile(rb'"?sep=(.)"?[^\w\r\n]*(?=[\r\n])', re.IGNORECASE)
 _COMMENT = re.compile(rf"({COMMENT_MARK})|\s*$".encode())
-_UNDERLINE = re.compile(r"[-=+| ]*[-=]{3}[-=+| ]*")
+_RULE = re.compile(r"(?=.*[-=_*`~]{3})[-=_*`~+|, ]+")
 _PADDED_NUMBERS = re.compile(rb"\d\.? {2,}[-+.]?\d")
+_NUMBER = re.compile(r"[^\w#]{0,2}\d[\d.,' ]*([eE][-+]?\d+)?\W{0,2}")
+_OUTER_COLUMNS = 32
 _RECORDS = 200
 _ENOUGH_TEXT = 2**17
 _ENOUGH_CELLS = 2**19
@@ -56,10 +57,16 @@ class Dialect:
     skip: int
     """Bytes before the first row of data."""
     first_line: int
+    numeric: tuple[int, ...]
+    """Those of the outer columns that mostly hold numbers. Notes and comments have none there."""
     comment: bytes | None
     """What starts a comment. None where rows of data start that way."""
     has_comments: bool
-    """Whether the file starts with one. If not, a line with a cell for each column is data."""
+    """Whether the file starts with one."""
+
+    def numbers_in(self, row: Record) -> int:
+        cells = (row.cells[place] for place in self.numeric if place < len(row.cells))
+        return sum(map(_is_number, cells))
 
     def without_comments(self, data: bytes) -> bytes:
         """Their lines stay, empty, so that later lines keep their numbers."""
@@ -75,12 +82,14 @@ class Dialect:
         return b"".join([*parts, data[start:]])
 
     def _is_comment(self, line: bytes) -> bool:
-        row, width = next(self.quoting.records(line)), len(self.names)
-        if self.has_comments and self.quoting.aligned and not row.cells[0].strip("#%/"):
-            return True
         if self.quoting.first_unclosed(line) is not None:
             return False  # The first line of a longer row.
-        return not is_marked_data(row, width) if self.has_comments else len(row.cells) != width
+        row = next(self.quoting.records(line))
+        is_spaced = self.quoting.delimiter == " " and not row.cells[0].strip("#%/")
+        if is_marked_data(row, len(self.names)) and not is_spaced:
+            return 0 in self.numeric and _is_number(row.cells[0].lstrip("#%/"))
+        is_wordy = 0 in self.numeric or (bool(self.numeric) and not self.numbers_in(row))
+        return len(row.cells) != len(self.names) or self.has_comments or is_wordy
 
 
 def sniff(
@@ -107,13 +116,15 @@ def sniff(
     found = find_head(comments, rows, expected, head.name)
     header, rows = found.header, found.rows
     first = header.lines.stop if header else rows[0].lines.start
-    if header and rows and _UNDERLINE.fullmatch("".join(rows[0].cells)):
+    if header and rows and is_rule(rows[0]):
         first, rows = rows[0].lines.stop, rows[1:]
     before = b"".join(lines[:first])
     newline = b"\r" if lines[(header or rows[0]).lines.stop - 1].endswith(b"\r") else b"\n"
     above = [n for n in marked if n < (header.lines.start if header else first)]
     mark = b"#" if not above else b"//" if lines[above[0]][:1] == b"/" else lines[above[0]][:1]
     width = len(found.names)
+    full = [row for row in rows[:32] if len(row.cells) == width]
+    numeric = tuple(place for place in outer_columns(width) if _holds_numbers(full, place))
     is_data = any(r.cells[0].startswith(mark.decode()) and is_marked_data(r, width) for r in rows)
     dialect = Dialect(
         replace(quoting, newline=newline),
@@ -121,10 +132,30 @@ def sniff(
         header=tuple(header.cells) if header and _is_unmistakable(header) else (),
         skip=len(before),
         first_line=1 + before.count(newline),
-        comment=None if width == 1 or (is_data and not above) else mark,
+        numeric=numeric,
+        comment=None if width == 1 or (is_data and not above and 0 not in numeric) else mark,
         has_comments=bool(above),
     )
     return dialect, rows
+
+
+def is_rule(row: Record) -> bool:
+    """A line that only divides, as below a header. Cells of one dash are missing values."""
+    return _RULE.fullmatch(",".join(row.cells[:_OUTER_COLUMNS])) is not None
+
+
+def outer_columns(width: int) -> list[int]:
+    """A few at each end show what a line is, and keep a wide table cheap."""
+    return sorted({*range(width)[:_OUTER_COLUMNS], *range(width)[-_OUTER_COLUMNS:]})
+
+
+def _holds_numbers(rows: list[Record], place: int) -> bool:
+    cells = [row.cells[place] for row in rows if row.cells[place].strip()]
+    return 2 * sum(map(_is_number, cells)) > len(cells)
+
+
+def _is_number(cell: str) -> bool:
+    return _NUMBER.fullmatch(cell.strip()) is not None
 
 
 def _is_unmistakable(header: Record) -> bool:
@@ -167,17 +198,18 @@ def _delimiter(data: bytes, expected: Expected, stated: str | None) -> Quoting:
     known = known_names(expected)
     if data.count(b"\n", 0, _ENOUGH_TEXT) > _RECORDS:
         data = data[:_ENOUGH_TEXT]
-    candidates = [Quoting(stated, '"')] if stated else []
-    if stated and not expected.foreign and stated != " ":
-        return candidates[0]
+    quote = _stated_quote(expected) or '"'
     is_open = not stated or expected.foreign
-    candidates += _CANDIDATES if is_open else ()
+    if stated and not is_open and stated != " ":
+        return Quoting(stated, quote)
+    candidates = (Quoting(d, quote) for d in (stated or "") + (_DELIMITERS if is_open else ""))
     merits = {quoting: _merit(data, quoting, expected, known) for quoting in candidates}
     best = max(merits, key=merits.__getitem__)
     if best.delimiter in " \t" or not any(merits[best][:3]) or merits[best].steadiness < 0.9:
-        aligned = _merit(data, _ALIGNED, expected, known)
-        if _is_aligned(data, aligned, merits[best], best):
-            return _ALIGNED
+        for padded in (Quoting(gap, quote, aligned=True) for gap in " \t"):
+            merits[padded] = _merit(data, padded, expected, known)
+            if _is_aligned(data, merits[padded], merits[best], best):
+                best = padded
     first = data.split(b"\n", 1)[0].decode(errors="replace").strip('" \r').casefold()
     alone = not any(merits[best]) or (expected.schema and first in known)
     return _LONE_COLUMN if alone and is_open else best
@@ -188,7 +220,7 @@ def _merit(data: bytes, quoting: Quoting, expected: Expected, known: set[str]) -
     escaping = replace(quoting, settled=False).settled_by(data)
     if not occurs or not (rows := _first_records(data, escaping)):
         return _Merit()
-    width, is_space = usual_width(rows), quoting.delimiter == " "
+    width, is_space = usual_width(rows), quoting.delimiter == " " or quoting.aligned
     titled = rows[:MAX_TITLE_ROWS]
     named = [names_in(row, known) if len(row.cells) > 1 else 0 for row in titled]
     if is_space:
@@ -210,18 +242,22 @@ def _is_aligned(data: bytes, aligned: _Merit, other: _Merit, quoting: Quoting) -
         return aligned.steadiness > 0 and aligned[:2] > other[:2]
     if aligned.steadiness != other.steadiness:
         return aligned.steadiness > other.steadiness
+    if quoting.aligned:
+        return False
     if quoting.delimiter == " ":
         return re.search(rb"(?m)  |\t|^ | \r?$", data) is not None
     return 2 * len(_PADDED_NUMBERS.findall(data)) > data.count(b"\n")
 
 
+def _stated_quote(expected: Expected) -> str | None:
+    return None if expected.data.quote == "none" else _character(expected.data.quote, "quote")
+
+
 def _quote(data: bytes, quoting: Quoting, expected: Expected) -> str | None:
     """Double quotes, except in tab-separated text that evidently uses them as plain characters."""
-    if expected.data.quote == "none":
-        return None
-    if stated := _character(expected.data.quote, "quote"):
-        return stated
-    if quoting.delimiter != "\t" or b'"' not in data:
+    if expected.data.quote != "auto":
+        return _stated_quote(expected)
+    if quoting.delimiter != "\t" or quoting.aligned or b'"' not in data:
         return '"'
     escape = replace(quoting, settled=False).settled_by(data).escape
     text, whole = io.StringIO(data.decode(), newline=""), len(data) < SAMPLE_BYTES // 2

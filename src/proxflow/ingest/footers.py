@@ -4,6 +4,7 @@ import re
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +13,7 @@ import pyarrow.compute as pc
 from proxflow.arrays import Floats, Mask
 from proxflow.errors import ProxflowError
 from proxflow.ingest.cells import quoted
-from proxflow.ingest.dialect import Dialect
+from proxflow.ingest.dialect import Dialect, is_rule, outer_columns
 from proxflow.ingest.numbers import read_numbers
 from proxflow.ingest.quotes import Record
 from proxflow.ingest.streams import TextBlock
@@ -21,11 +22,13 @@ _TAIL_BYTES = 2**13
 _LAST_ROWS = 6
 """A total may have a mean, a count and the like below it."""
 _COLUMNS_AT_EACH_END = 4
-_NUMBER = re.compile(r"\W{0,2}\d[\d.,' ]*([eE][-+]?\d+)?\W{0,2}")
+_COUNT = re.compile(
+    r"(?i)\W*(\d[\d,.]* (rows?|records?|lines?)\b(\(s\))?( \w+){0,2}"
+    r"|(\w+ ){0,2}(rows|records|lines|count|trailer)( \w+)?\W+\d[\d,.]*)\W*"
+)
 _NOTE = re.compile(
-    r"(?i)\W*(\d[\d,.]* (rows?|records?|lines?)\b(\(s\))?( \w+){0,2}\W*$|(eof|end)\W*$|trailer\b"
-    r"|(sources?|notes?|rows?|records?|(row|record) count|total (rows|records)) ?:|end of (file"
-    r"|report|data)|(generated|exported|printed|last updated)( on| at| by| from|:)|copyright|©)"
+    r"(?i)\s*\*|\W*((eof|end)\W*$|trailer\b|(sources?|notes?) ?:|end of (file|report|data)"
+    r"|(generated|exported|printed|last updated)( on| at| by| from|:)|copyright|©)"
 )
 _TOTAL = re.compile(
     r"(?i)\W*(\w+ ){0,2}((sub|grand)?-?tota+l[eis]?|totaux|sum|\w*summe|somme|suma|\w*gesamt\w*"
@@ -45,11 +48,10 @@ class Footers:
     def __init__(self, dialect: Dialect, rows: list[Record], where: str) -> None:
         self.dialect, self.where = dialect, where
         self.width = width = len(dialect.names)
-        # A few columns at each end are enough, and keep a wide table cheap.
-        self.seen = [*range(min(width, 32)), *range(max(32, width - 32), width)]
+        self.seen = outer_columns(width)
         full = [row for row in rows if len(row.cells) == width]
         self.head = [self._narrowed(row, row.lines.start + 1) for row in full]
-        numeric = [k for k in range(len(self.seen)) if self._holds_numbers(k)]
+        numeric = [self.seen.index(place) for place in dialect.numeric]
         self.numeric = sorted({*numeric[:_COLUMNS_AT_EACH_END], *numeric[-_COLUMNS_AT_EACH_END:]})
         self.first_words = max((len(row.cells[0].split()) for row in self.head[:-1]), default=0)
         self.top: list[Record] | None = None
@@ -101,46 +103,57 @@ class Footers:
 
     def _judge(self, rows: list[Record], columns: ColumnReader | None) -> None:
         end = len(rows)
-        while end > 1 and self._may_be_note(rows[end - 1]):
+        while end > 1 and not self._is_like_a_row(rows[end - 1]):
             end -= 1
         # The footer starts at the first line that shows itself, and takes those below it along.
-        first = (
-            i for i in range(end, len(rows)) if self._is_note(rows[i], rows[max(0, i - 2) : i])
-        )
-        end = next(first, len(rows))
-        self.notes = rows[end:]
+        end = next((i for i in range(end, len(rows)) if self._starts_footer(rows, i)), len(rows))
+        rules = [row for row in rows[:end][-_LAST_ROWS:] if is_rule(row) and self.width > 1]
+        self.notes, rows = rules + rows[end:], [row for row in rows[:end] if row not in rules]
         if columns:
             dropped = [row.lines.start for row in self.top or ()]
-            full = [row for row in rows[:end] if len(row.cells) == self.width]
+            full = [row for row in rows if len(row.cells) == self.width]
             tail = [self._narrowed(r, r.lines.start) for r in full if r.lines.start not in dropped]
             below = tail[0].lines.start if tail else 0
             above = [row for row in self.head[len(dropped) :] if row.lines.start < below]
-            last = [row for row in tail[-_LAST_ROWS:] if row is tail[-1] or _label(row)]
+            last = [row for row in tail[-_LAST_ROWS:] if _label(row)]
+            last += [row for row in tail[-_LAST_ROWS:] if not _label(row)][-1:]
             self.totals = self._totals(last, above + tail, columns)
 
-    def _may_be_note(self, row: Record) -> bool:
-        """It has words, or is a rule, and has no number where the rows have theirs."""
-        places = [self.seen[k] for k in self.numeric if self.seen[k] < len(row.cells)]
-        text = " ".join(row.cells[:64])
-        if len(row.cells) != self.width and _NOTE.match(text):
+    def _is_like_a_row(self, row: Record) -> bool:
+        """A note has words, and no number where the rows have theirs."""
+        text, is_full = _text(row), len(row.cells) == self.width
+        if self.width == 1:
             return True
-        has_words = any(map(str.isalpha, text)) or not any(map(str.isalnum, text))
-        numbers = sum(_NUMBER.fullmatch(row.cells[j].strip()) is not None for j in places)
-        if self.dialect.quoting.delimiter == " ":  # A sentence may have a year in it.
-            return has_words and 2 * numbers < max(1, len(places))
-        if len(row.cells) == self.width and row.filled > 1 and not self.numeric:
+        if _COUNT.fullmatch(text) or is_rule(row):
             return False
-        return self.width > 1 and has_words and not numbers
+        if not is_full and (_NOTE.match(text) or _TOTAL.fullmatch(row.cells[0])):
+            return False
+        if not any(map(str.isalpha, text)) or (is_full and row.filled > 1 and not self.numeric):
+            return True
+        numbers = self.dialect.numbers_in(row)
+        if self.dialect.quoting.delimiter == " ":  # A sentence may have a year in it.
+            return 2 * numbers >= max(1, len(self.dialect.numeric))
+        return numbers > 0
 
-    def _is_note(self, row: Record, above: list[Record]) -> bool:
+    def _starts_footer(self, rows: list[Record], index: int) -> bool:
         """A last row that was cut short must stay an error, so a note needs a sign of its own."""
-        gaps = [b.lines.start > a.lines.stop for a, b in zip(above, [*above[1:], row], strict=True)]
-        is_apart, is_full = gaps[-1] and not gaps[0] * (len(gaps) - 1), len(row.cells) == self.width
-        if _NOTE.match(" ".join(row.cells[:64])):
-            return is_apart or not is_full or row.filled == 1 or self.dialect.quoting.aligned
-        if is_full:
-            return is_apart and (row.filled == 1 or self.dialect.quoting.aligned)
-        return is_apart or (self.first_words == 1 and len(row.cells[0].split()) > 2)
+        row, first = rows[index], rows[index].cells[0]
+        gaps = [
+            b.lines.start > a.lines.stop for a, b in pairwise(rows[max(0, index - 2) : index + 1])
+        ]
+        is_apart = gaps in ([True], [False, True])  # Not if blank lines part all rows.
+        is_prose = 0 < self.first_words <= 3 and len(first.split()) > self.first_words + 1
+        is_misfit = 0 in self.dialect.numeric and any(map(str.isalpha, first))
+        if len(row.cells) != self.width or self.dialect.quoting.aligned:
+            worded = (
+                _COUNT.fullmatch(_text(row)) or _NOTE.match(_text(row)) or _TOTAL.fullmatch(first)
+            )
+            return bool(is_apart or is_prose or is_misfit or worded or is_rule(row))
+        if self.dialect.numbers_in(row) or (row.filled > 1 and not self.numeric):
+            return is_apart or is_misfit or ":" in first
+        if _NOTE.match(_text(row)) or _COUNT.fullmatch(_text(row)):
+            return True
+        return row.filled == 1 and (is_apart or is_prose or (is_misfit and " " in first.strip()))
 
     def _totals(
         self, candidates: list[Record], rows: list[Record], columns: ColumnReader
@@ -160,10 +173,20 @@ class Footers:
         if not (at := sorted(set(at))):
             return []
         sums, counts = self._sums(columns, decimal)
-        sums, counts = sums - np.nansum(values[at], 0), counts - np.isfinite(values[at]).sum(0)
-        means = sums / np.maximum(counts, 1)
-        found = [i for i in at if _agrees(values[i], sums, lenient=bool(labels[i]))]
-        found += [i for i in at if _STATISTIC.fullmatch(labels[i]) and _agrees(values[i], means)]
+        named = values[[i for i in at if labels[i]]]
+        sums, counts = sums - np.nansum(named, 0), counts - np.isfinite(named).sum(0)
+        found = []
+        for i in at:
+            own = values[:0] if labels[i] else values[i : i + 1]
+            rest, count = sums - np.nansum(own, 0), counts - np.isfinite(own).sum(0)
+            is_sum, is_mean = (
+                _equal(values[i], rest),
+                _equal(values[i], rest / np.maximum(count, 1)),
+            )
+            # A row that says it is a total may hold ratios in its other columns.
+            is_total = is_sum.any() and (labels[i] or _most(is_sum | is_mean, values[i]))
+            if is_total or (_STATISTIC.fullmatch(labels[i]) and _most(is_mean, values[i])):
+                found.append(i)
         for i in at:
             if i in found or not _TOTAL.fullmatch(labels[i]):
                 continue
@@ -195,10 +218,6 @@ class Footers:
     def _narrowed(self, row: Record, line: int) -> Record:
         return Record([row.cells[j] for j in self.seen], range(line, line + len(row.lines)))
 
-    def _holds_numbers(self, column: int) -> bool:
-        cells = [cell for row in self.head[:32] if (cell := row.cells[column].strip())]
-        return 2 * sum(_NUMBER.fullmatch(cell) is not None for cell in cells) > len(cells)
-
     def _without(self, block: TextBlock, rows: list[Record]) -> TextBlock:
         places = [line - block.first_line for row in rows for line in row.lines]
         if not (places := [place for place in places if 0 <= place < block.lines]):
@@ -207,6 +226,10 @@ class Footers:
         for place in places:
             lines[place] = b""
         return replace(block, data=self.dialect.quoting.newline.join(lines))
+
+
+def _text(row: Record) -> str:
+    return " ".join(row.cells[:64]).strip()
 
 
 def _label(row: Record) -> str:
@@ -218,22 +241,24 @@ def _label(row: Record) -> str:
 
 
 def _is_outsized(values: Floats, plain: Mask, row: int) -> bool:
-    """Whether most of its numbers are over twice the largest of the ordinary rows."""
+    """Whether half of its numbers are over twice the largest of the ordinary rows."""
     others = np.nan_to_num(np.abs(values[plain & (np.arange(len(values)) != row)]))
     larger = (np.abs(values[row]) > 2 * others.max(0, initial=0)) & ((others > 0).sum(0) >= 4)
-    return _most(larger, values[row])
+    return bool(2 * larger.sum() >= max(1, np.isfinite(values[row]).sum()))
 
 
 def _is_subtotal(values: Floats, labels: list[str], row: int) -> bool:
     start = next((i + 1 for i in reversed(range(row)) if labels[i]), 0)
     is_named = _TOTAL.fullmatch(labels[row]) is not None
-    return is_named and row - start > 1 and _agrees(values[row], np.nansum(values[start:row], 0))
+    is_sum = _most(_equal(values[row], np.nansum(values[start:row], 0)), values[row])
+    return is_named and row - start > 1 and is_sum
 
 
-def _agrees(row: Floats, summary: Floats, *, lenient: bool = False) -> bool:
-    """Up to rounding. A row that says it is a total may hold ratios in its other columns."""
-    same = np.isclose(row, summary, rtol=5e-3, atol=0) & (summary != 0)
-    return bool(same.any()) if lenient else _most(same, row)
+def _equal(row: Floats, summary: Floats) -> Mask:
+    """Up to the rounding of the rows, or of the summary to one decimal."""
+    close: Mask = np.isclose(row, summary, rtol=5e-3, atol=0) | (row == summary.round(1))
+    close &= row != 0
+    return close
 
 
 def _most(found: Mask, row: Floats) -> bool:

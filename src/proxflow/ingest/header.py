@@ -147,6 +147,7 @@ def _header_index(rows: list[Record], known: set[str], width: int, renamed: bool
         # A title may have delimiters in it, above all where those are spaces.
         is_apart = index + 1 < len(rows) and rows[index + 1].lines.start > row.lines.stop
         is_title = len(row.cells) < width or row.filled > width or (is_apart and not enough)
+        is_title |= row.cells[0].startswith("# ") and not row.cells[0].startswith("# of ")
         fullest = max(fullest, min(row.filled, 1) if is_title else row.filled)
     return best
 

@@ -52,7 +52,7 @@ class Quoting:
     quote: str | None
     newline: bytes = b"\n"
     aligned: bool = False
-    """Whether any run of spaces and tabs is one delimiter."""
+    """Whether a run of spaces and tabs is one delimiter. If that is a tab, a lone space is text."""
     escape: str | None = None
     """Makes a quote, or itself, plain text. Before any other character it is plain text itself."""
     escapes_separators: bool = False
@@ -156,7 +156,10 @@ class Quoting:
         blank = (text == ord(" ")) | (text == ord("\t"))
         if self.occurs_in(data):
             blank[blank] = ~self.inside(data, np.flatnonzero(blank) - 1)
-        text[blank] = ord(" ")
+        if self.delimiter == "\t":
+            gap = blank | (text == ord("\n")) | (text == ord("\r"))
+            blank &= (text == ord("\t")) | np.roll(gap, 1) | np.roll(gap, -1)
+        text[blank] = ord(self.delimiter)
         # First the blanks that follow a blank or a line end, then those that end a line.
         for shift in (1, -1):
             kept = ~(blank & np.roll(blank | (text == ord("\n")) | (text == ord("\r")), shift))
@@ -176,4 +179,4 @@ class Quoting:
 
     def _is_edge(self, text: Array) -> Mask:
         edges: Mask = (text == ord(self.delimiter)) | (text == ord("\n")) | (text == ord("\r"))
-        return edges | (text == ord("\t")) if self.aligned else edges
+        return edges | (text == ord("\t")) | (text == ord(" ")) if self.aligned else edges
