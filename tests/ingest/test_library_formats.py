@@ -77,6 +77,12 @@ def test_files_within_a_delta_table_are_refused(tmp_path, part):
         read(tmp_path / part)
 
 
+def test_a_delta_table_whose_files_name_their_columns_otherwise(tmp_path):
+    rows = save_delta(tmp_path, configuration={"delta.columnMapping.mode": "name"})
+    assert "x" not in pq.read_schema(next(tmp_path.rglob("*.parquet"))).names
+    assert sorted(stored(read(tmp_path))["x"]) == sorted(rows.x)
+
+
 def test_a_damaged_delta_table_says_so(tmp_path):
     save_delta(tmp_path)
     next(tmp_path.glob("site=c/*.parquet")).unlink()

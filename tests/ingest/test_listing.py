@@ -5,12 +5,17 @@ import http.server
 import threading
 import time
 from contextlib import contextmanager
+from pathlib import Path
 
+import boto3
 import fsspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from deltalake import write_deltalake
+from moto.server import ThreadedMotoServer
 from read_tables import read, stored, to_predict
+from s3fs import S3FileSystem
 
 from proxflow.errors import ProxflowError
 from proxflow.ingest import list_sources
@@ -74,6 +79,42 @@ def test_tables_with_a_history_are_refused_by_name(put, pattern, marker, name):
     out = put({marker: b"{}", "data/k=a/0.csv": b"x,y\n1,0\n"})
     with pytest.raises(ProxflowError, match=f"out is an Apache {name} table"):
         read((out + pattern).removesuffix("/out/.."))
+
+
+@pytest.fixture
+def bucket(monkeypatch):
+    """A client of an S3 server on loopback, which the environment points to."""
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    endpoint = f"http://127.0.0.1:{server.get_host_and_port()[1]}"
+    settings = {
+        "ENDPOINT_URL": endpoint,
+        "ACCESS_KEY_ID": "testing",
+        "SECRET_ACCESS_KEY": "testing",
+        "REGION": "us-east-1",
+        "EC2_METADATA_DISABLED": "true",
+        "ALLOW_HTTP": "true",
+    }
+    for name, value in settings.items():
+        monkeypatch.setenv(f"AWS_{name}", value)
+    S3FileSystem.clear_instance_cache()
+    client = boto3.client("s3", "us-east-1", endpoint_url=endpoint)
+    client.create_bucket(Bucket="lake")
+    yield client
+    S3FileSystem.clear_instance_cache()
+    server.stop()
+
+
+def test_folder_markers_and_delta_tables_in_s3(bucket, tmp_path):
+    for name, content in {"": b"", "sub/": b"", "k=a/": b"", **SPARK}.items():
+        bucket.put_object(Bucket="lake", Key=f"out/{name}", Body=content)
+    for pattern in ("", "/", "/*", "/**"):
+        assert stored(read(f"s3://lake/out{pattern}"))["x"] == [1.5, 2.5]
+    for x in (1.5, 2.5):
+        write_deltalake(tmp_path, pa.table({"x": [x], "y": [0]}), mode="overwrite")
+    for file in filter(Path.is_file, tmp_path.rglob("*")):
+        bucket.upload_file(str(file), "lake", f"table/{file.relative_to(tmp_path)}")
+    assert stored(read("s3://lake/table"))["x"] == [2.5]
 
 
 @contextmanager

@@ -222,7 +222,8 @@ def _merit(data: bytes, quoting: Quoting, expected: Expected, known: set[str]) -
         return _Merit()
     width, is_space = usual_width(rows), quoting.delimiter == " " or quoting.aligned
     titled = rows[:MAX_TITLE_ROWS]
-    named = [names_in(row, known) if len(row.cells) > 1 else 0 for row in titled]
+    headers = (row for row in titled if not quoting.aligned or len(row.cells) <= width)
+    named = max((names_in(row, known) for row in headers if len(row.cells) > 1), default=0)
     if is_space:
         # Titles and comments are full of spaces, and say nothing of the table.
         top = next(
@@ -233,7 +234,7 @@ def _merit(data: bytes, quoting: Quoting, expected: Expected, known: set[str]) -
     if is_space and (steady + 1 / len(rows) < 0.9 or steady <= 0.5):
         return _Merit()
     fits = width > 1 and expected.names_by_position(width) is not None
-    return _Merit(max(named), fits, width > 1 and not is_space, steady if width > 1 else 0)
+    return _Merit(named, fits, width > 1 and not is_space, steady if width > 1 else 0)
 
 
 def _is_aligned(data: bytes, aligned: _Merit, other: _Merit, quoting: Quoting) -> bool:

@@ -23,7 +23,7 @@ _LAST_ROWS = 6
 """A total may have a mean, a count and the like below it."""
 _COLUMNS_AT_EACH_END = 4
 _COUNT = re.compile(
-    r"(?i)\W*(\d[\d,.]* (rows?|records?|lines?)\b(\(s\))?( \w+){0,2}"
+    r"(?i)\W*(\d[\d,.]* (rows?|records?|lines?)\b(\(s\))?( \w+){0,3}"
     r"|(\w+ ){0,2}(rows|records|lines|count|trailer)( \w+)?\W+\d[\d,.]*)\W*"
 )
 _NOTE = re.compile(

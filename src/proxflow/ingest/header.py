@@ -172,4 +172,4 @@ def _fitted(names: list[str], data: list[Record]) -> list[str]:
 def _has_row_names(data: list[Record], width: int) -> bool:
     """R writes them with no cell in the header."""
     firsts = [row.cells[0] for row in data if len(row.cells) == width]
-    return len(set(firsts)) == len(data) > 2
+    return len(set(firsts)) == len(firsts) > max(2, 0.8 * len(data))
