@@ -20,9 +20,10 @@ from proxflow.data.threads import ThreadExecutor
 from proxflow.pipeline import lock
 from proxflow.pipeline.cache import Cache
 from proxflow.pipeline.inputs import survey
+from proxflow.pipeline.journal import JOURNAL, Journal
 from proxflow.pipeline.plan import plan_jobs
 from proxflow.pipeline.publication import Publication, result_names
-from proxflow.pipeline.publishing import publish
+from proxflow.pipeline.publishing import assemble, publish
 from proxflow.pipeline.runner import Runner
 
 CHECKOUT = Path(__file__).resolve().parents[1]
@@ -78,11 +79,11 @@ def write_table(path, columns):
     return Path(path)
 
 
-def run(folder, settings, name="config"):
+def run(folder, settings, name="config", draw=lambda folder: None):
     """Run nested settings, or a config file, with `folder` as the working folder.
 
     Relative data paths start at `folder`. A mistake raises ProxflowError. There is no
-    report.html: `proxflow.report.write_report(result.folder)` draws it.
+    report.html unless `draw` is `proxflow.report.write_report`.
     """
     folder = Path(folder)
     file = settings if isinstance(settings, Path) else write_config(folder, settings, name)
@@ -97,13 +98,16 @@ def run(folder, settings, name="config"):
         notes = folder / ".snakemake" / "proxflow"
         plan = plan_jobs(study, survey(data.path, notes), survey(data.test, notes))
         publication.check_replaceable(result_names(study), plan.local_files)
-        runner = Runner(plan, cache, lambda: nullcontext(ThreadExecutor(*limits)))
+        journal = Journal(publication.folder / JOURNAL, lock.current_run(cache))
+        executor = nullcontext(ThreadExecutor(*limits))
+        runner = Runner(plan, cache, journal, cluster, lambda config: executor)
         computed = []
         for job in plan.jobs.values():
             if cache.receipt(job.entry) is None:
                 runner.run(job)
                 computed.append(job.stage)
-        publish(plan, cache, publication)
+        assemble(plan, cache, publication, journal)
+        publish(plan, cache, publication, journal, draw)
     finally:
         cache.forget_failures()
         held.release()

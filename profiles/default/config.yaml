@@ -4,5 +4,5 @@ force-use-threads: true
 # A killed run leaves Snakemake's lock behind. proxflow holds one that the system frees.
 nolock: true
 rerun-incomplete: true
-# Jobs run one at a time, so there is nothing for a solver to schedule.
+# Jobs are few and alike, so there is nothing for a solver to schedule.
 scheduler: greedy

@@ -1,11 +1,12 @@
 import logging
 import sys
 from threading import Event
+from types import SimpleNamespace
 
 import pytest
 
 from proxflow import progress as module
-from proxflow.progress import progress, show_progress
+from proxflow.progress import Batch, listening, path_progress, progress, show_progress
 
 
 @pytest.fixture(autouse=True)
@@ -39,3 +40,17 @@ def test_a_terminal_gets_a_bar(capsys, caplog, monkeypatch):
     count_to_five()
     assert "\rfit:" in capsys.readouterr().err
     assert caplog.messages == []
+
+
+def test_a_path_tells_its_listener_and_the_log_after_each_batch(caplog, monkeypatch):
+    monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=iter([0, 0, 10, 40]).__next__))
+    show_progress()
+    states = []
+    with listening(states.append), path_progress(8) as report:
+        report(Batch([1.0, 0.5], [0.7, 0.6], passes=4, gap=1e-7))
+        report(Batch([0.2, 0.1], [0.5, 0.55], passes=9.2, gap=2e-6))
+    assert [state.seconds_left for state in states] == [30, 60]
+    assert states[-1].validation_loss == (0.7, 0.6, 0.5, 0.55)
+    assert caplog.messages[-1] == (
+        "fit: 4 of 8 lambdas, validation loss 0.55 (best 0.5), 9 passes, gap 2e-06, 60 s left"
+    )

@@ -1,11 +1,13 @@
 """Batch systems are played by scripts here. benchmarks/cluster/slurm.py runs a real Slurm."""
 
 import os
+import re
 import signal
 import stat
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -14,6 +16,7 @@ from running import finish, start, write_config
 from toy_data import toy_settings, write_toy
 
 from proxflow.cluster import open_executor
+from proxflow.cluster.machines import batch_cluster
 from proxflow.config.settings import ClusterConfig
 from proxflow.errors import ProxflowError
 
@@ -68,6 +71,22 @@ def test_jobs_are_private_and_cancelled_if_the_run_stops_while_they_queue(tmp_pa
     assert "--dashboard-address 127.0.0.1:0" in job
     assert set((tmp_path / "cancelled").read_text().split()) == set(submitted.read_text().split())
     assert not list(folder.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("options", "requests"),
+    [
+        ({}, ["-l mem_free=1908M"]),
+        ({"cores": 4}, ["-l mem_free=477M", "-pe smp 4"]),
+        (
+            {"cores": 4, "resource_spec": "h_rss=1G", "job_extra_directives": ["-pe omp 4"]},
+            ["-l h_rss=1G", "-pe omp 4"],
+        ),
+    ],
+)
+def test_an_sge_job_requests_the_memory_and_cores_that_it_will_use(tmp_path, options, requests):
+    with ExitStack() as stack, batch_cluster(batch("sge", **options), tmp_path, stack) as cluster:
+        assert re.findall(r"^#\$ (-l (?!h_rt).*|-pe .*)", cluster.job_script(), re.M) == requests
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from running import Result, proxflow, run, snakemake, write_config
 from toy_data import FITS_PER_LAMBDA, LAMBDAS, toy_settings, write_toy
 
 from proxflow.pipeline.cache import files_in
-from proxflow.pipeline.publication import Publication
+from proxflow.report import write_report
 
 RULES = {"ingest", "split", "featurize", "scale", "fit", "aggregate", "leaderboard", "report"}
 IMPORTS = {"PYTHONPROFILEIMPORTTIME": "1"}
@@ -50,6 +50,9 @@ def test_plain_snakemake_runs_the_example(tmp_path):
     assert result.summary["test"]["auc"] > 0.97
     assert len(result.table("leaderboard.csv")) == 2
     assert set(result.summary["seconds"]) == RULES
+
+    (fit_log, _) = (tmp_path / ".snakemake/proxflow/logs/example").glob("fit-*.log")
+    assert "new fits" in fit_log.read_text()
 
     before = contents(result.folder)
     again = snakemake(tmp_path, env=IMPORTS)
@@ -121,9 +124,7 @@ def test_a_configfile_takes_nothing_from_the_example(tmp_path):
 )
 def test_a_mistake_gets_a_few_lines_and_keeps_the_results(tmp_path, command, change, words):
     write_toy(tmp_path / "toy.csv")
-    folder = run(tmp_path, toy_settings()).folder
-    with Publication(folder).amending(["report.html"]):
-        (folder / "report.html").write_text("earlier")
+    folder = run(tmp_path, toy_settings(), draw=write_report).folder
     before = contents(folder)
     config = write_config(tmp_path, toy_settings(**change))
     if command == "snakemake":
@@ -191,6 +192,68 @@ def test_a_module_trains_on_data_that_another_rule_makes(tmp_path):
         write_toy(tmp_path / "raw.csv", rows=rows)
         snakemake(tmp_path, "--cores", "2", "--force-use-threads", snakefile=outer)
         assert json.loads((tmp_path / "copy.json").read_text())["rows"] == rows
+
+
+TWO_MODULES = """
+import shutil
+import proxflow
+
+module lasso:
+    snakefile: proxflow.snakefile()
+    config: {lasso}
+
+module ridge:
+    snakefile: proxflow.snakefile()
+    prefix: "elsewhere"
+    config: {ridge}
+
+use rule * from lasso as lasso_*
+use rule * from ridge as ridge_*
+
+rule refit:
+    default_target: True
+    input: "results/lasso/summary.json", "results/ridge/model"
+    output: "model.json"
+    run: shutil.copy(input[1] + "/model.json", output[0])
+"""
+
+
+def test_two_modules_share_the_cache_and_later_rules_name_their_files(tmp_path):
+    write_toy(tmp_path / "toy.csv")
+    names = ("lasso", "ridge")
+    settings = {name: toy_settings(model={"penalty": name}) | {"name": name} for name in names}
+    outer = tmp_path / "Snakefile"
+    outer.write_text(TWO_MODULES.format(**settings))
+    flags = ("--cores", "2", "--force-use-threads")
+    done = snakemake(tmp_path, *flags, snakefile=outer)
+    assert [jobs_run(done.stderr).count(stage) for stage in ("ingest", "fit")] == [1, 2]
+    results = [Result(tmp_path / "results" / name) for name in names]
+    assert [result.summary["penalty"] for result in results] == list(names)
+    assert (tmp_path / "model.json").exists()
+
+    notes = results[1].folder / "model" / "notes.txt"
+    notes.write_text("mine")
+    fits = contents(tmp_path / "results/.cache/lambdas")
+    assert not jobs_run(snakemake(tmp_path, *flags, "-R", "refit", snakefile=outer).stderr)
+    assert contents(tmp_path / "results/.cache/lambdas") == fits
+    again = snakemake(tmp_path, *flags, "-R", "ridge_fit", snakefile=outer)
+    assert jobs_run(again.stderr) == ["fit", "aggregate"]
+    assert results[1].summary["fits_computed"] == len(LAMBDAS) * FITS_PER_LAMBDA
+    refused = snakemake(tmp_path, *flags, "--delete-all-output", snakefile=outer, status=1)
+    assert "notes.txt" in refused.stderr
+    assert notes.read_text() == "mine"
+
+
+def test_a_sites_profile_sets_the_cores_and_jobs_request_their_memory(tmp_path):
+    write_toy(tmp_path / "toy.csv")
+    config = write_config(tmp_path, toy_settings(cluster={"memory": "1500MB"}))
+    (tmp_path / "site").mkdir()
+    (tmp_path / "site" / "config.yaml").write_text("cores: 7")
+    planned = proxflow(tmp_path, "run", config, "--profile", "site", "-n", "--verbose").stdout
+    fit = planned[planned.index("rule fit:") :].partition("\n\n")[0]
+    assert "threads: 7" in fit
+    assert "mem_mb=1500" in fit
+    assert "log: .snakemake/proxflow/logs/config/fit-" in fit
 
 
 @pytest.mark.slow

@@ -1,3 +1,5 @@
+import errno
+import fcntl
 import logging
 import subprocess
 import sys
@@ -10,6 +12,7 @@ from proxflow.errors import ProxflowError
 from proxflow.pipeline import console, lock
 from proxflow.pipeline.cache import Cache, files_in
 from proxflow.pipeline.publication import STAMP, Publication
+from proxflow.report import write_report
 
 
 @pytest.fixture(autouse=True)
@@ -64,11 +67,12 @@ def test_a_wrong_loss_or_metric_is_refused_before_any_features_are_made(tmp_path
 
 
 def test_stale_experiments_go_and_the_users_files_stay(tmp_path):
-    folder = run(tmp_path, toy_settings(grid={"model.penalty": ["lasso", "ridge"]})).folder
+    folder = run(
+        tmp_path, toy_settings(grid={"model.penalty": ["lasso", "ridge"]}), draw=write_report
+    ).folder
     mine = [folder / place / "notes.txt" for place in ("", "model", "experiments/penalty=ridge")]
-    with Publication(folder).amending(["report.html"]):
-        for file in (*mine, folder / "report.html"):
-            file.write_text("written")
+    for file in mine:
+        file.write_text("written")
     experiments = run(tmp_path, toy_settings()).experiments
     assert [file.read_text() for file in mine] == 3 * ["written"]
     assert list(experiments) == ["main", "penalty=ridge"]
@@ -81,6 +85,7 @@ def test_a_run_that_dies_while_it_publishes_leaves_nothing_stale(tmp_path, monke
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
         patch.setattr(Publication, "_delete", lambda *_: sys.exit())
         run(tmp_path, toy_settings())
+    Publication(tmp_path / "results" / "config").withdraw_if_incomplete()
     assert not list(tmp_path.glob(f"results/config/{STAMP}*"))
     assert list(run(tmp_path, toy_settings(grid={"cv.rule": "1se"})).experiments) == ["rule=1se"]
 
@@ -134,6 +139,24 @@ def test_the_lock_times_out_and_dies_with_its_holder(tmp_path, monkeypatch):
         holder.kill()
     lock.acquire(Cache(tmp_path)).release()
     assert lock.current_run(Cache(tmp_path)) != theirs
+
+
+@pytest.mark.filterwarnings("ignore:flock not supported")
+def test_without_flock_a_lock_from_another_node_is_named(tmp_path, monkeypatch, caplog):
+    def no_flock(*arguments):
+        raise OSError(errno.ENOSYS, "Function not implemented")
+
+    monkeypatch.setenv(lock.TIMEOUT_VARIABLE, "0.1")
+    monkeypatch.setattr(fcntl, "flock", no_flock)
+    cache = Cache(tmp_path)
+    cache.create()
+    left = cache.root / "lock"
+    left.write_text("4242\nanother-node\n")
+    with pytest.raises(ProxflowError, match=f"delete {left}"):
+        lock.acquire(cache)
+    assert f"delete {left}" in caplog.text
+    left.unlink()
+    lock.acquire(cache).release()
 
 
 def test_a_full_disk_is_the_users_to_put_right():

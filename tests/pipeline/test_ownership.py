@@ -53,6 +53,7 @@ def jobs_done():
         "experiments/main/cv.csv",
         "experiments/main/report.html",
         ".manifest.json",
+        "progress.jsonl",
     ],
 )
 def test_a_file_in_the_way_of_a_result_stops_the_run_before_any_work(tmp_path, name):

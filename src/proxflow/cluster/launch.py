@@ -16,6 +16,7 @@ import dask
 from distributed import Client, Security, SpecCluster, performance_report
 
 from proxflow.cluster import machines
+from proxflow.cluster.board import Board
 from proxflow.cluster.executor import DaskExecutor
 from proxflow.cluster.local import local_cluster
 from proxflow.cluster.network import Network
@@ -58,14 +59,16 @@ NOISY_LOGGERS = (
 """They print tracebacks for faults that we recover from or report, and those quote options."""
 
 
-def open_executor(config: ClusterConfig, folder: Path) -> AbstractContextManager[Executor]:
+def open_executor(
+    config: ClusterConfig, folder: Path, board: Board | None = None
+) -> AbstractContextManager[Executor]:
     """`folder` holds the results, and every worker must see it under the same path.
 
     Any thread may leave the context, even while another is still entering it. Waits in other
     threads then end with an error. Off the main thread, `load_extra` must have come first.
     """
     machines.load_extra(config.kind)
-    return _Launch(config, folder.absolute())
+    return _Launch(config, folder.absolute(), board)
 
 
 def client_executor(client: Client, marker: Path | None = None) -> Executor:
@@ -78,9 +81,10 @@ def client_executor(client: Client, marker: Path | None = None) -> Executor:
 class _Launch:
     """Whatever it starts, it puts on `stack` to be closed."""
 
-    def __init__(self, config: ClusterConfig, folder: Path) -> None:
+    def __init__(self, config: ClusterConfig, folder: Path, board: Board | None) -> None:
         self.config = config
         self.folder = folder
+        self.board = board
         self.stack = ExitStack()
         self.changing = threading.Lock()
         self.watch = Watch(config.timeout)
@@ -179,6 +183,8 @@ class _Launch:
     def _connect(self, connect: Callable[..., Client]) -> Client:
         client = self._attempt(partial(connect, set_as_default=False))
         self.stack.callback(_close, client.close)
+        if self.board is not None:
+            self._attempt(partial(self.board.attach, client))
         if self.config.report:
             report = performance_report(str(self.folder / REPORT))
             self._attempt(partial(_as_current, client, report.__enter__))

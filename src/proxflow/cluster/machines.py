@@ -5,18 +5,21 @@
 import asyncio
 import importlib.util
 import logging
+import math
 import os
 import shlex
 import signal
 import socket
 import sys
 import tempfile
+from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import dask
+from dask.utils import parse_bytes
 from distributed import Scheduler, SchedulerPlugin, Security, SpecCluster, SSHCluster
 
 from proxflow.cluster.privacy import PRIVATE_ADDRESS
@@ -78,8 +81,25 @@ def batch_cluster(config: ClusterConfig, folder: Path, stack: ExitStack) -> Spec
         "scheduler_options": scheduler,
         "worker_extra_args": [*map(shlex.quote, arguments), *given],
     }
+    if config.kind == "sge":
+        options |= _sge_requests(defaults | options, site)
     cluster: SpecCluster = getattr(dask_jobqueue, BATCH_CLASSES[config.kind])(**defaults | options)
     return cluster
+
+
+def _sge_requests(options: Mapping[str, Any], site: Mapping[str, Any]) -> dict[str, Any]:
+    """dask-jobqueue asks SGE for neither memory nor cores, since sites name them as they like.
+
+    These are the usual names. A limit on virtual memory would count the mapped chunks.
+    """
+    cores, requests = int(options["cores"]), dict[str, Any]()
+    if not (options.get("resource_spec") or site["resource-spec"]):
+        for_each_core = parse_bytes(options.get("memory") or site["memory"]) / cores
+        requests["resource_spec"] = f"mem_free={math.ceil(for_each_core / 2**20)}M"
+    directives = options.get("job_extra_directives", site["job-extra-directives"]) or []
+    if cores > 1 and not any(directive.startswith("-pe") for directive in directives):
+        requests["job_extra_directives"] = [*directives, f"-pe smp {cores}"]
+    return requests
 
 
 def submit_jobs(cluster: SpecCluster, workers: int) -> None:

@@ -74,6 +74,13 @@ class ThreadExecutor:
         self.budget: Budget = local_budget(threads, memory)
         self._pool = ThreadPoolExecutor(self.budget.slots, thread_name_prefix="proxflow")
 
+    @classmethod
+    def within(cls, budget: Budget) -> "ThreadExecutor":
+        """With a share of a budget that has been divided already."""
+        executor = cls(budget.slots)
+        executor.budget = budget
+        return executor
+
     def reduce(
         self,
         name: str,

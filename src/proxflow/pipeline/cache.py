@@ -18,10 +18,11 @@ FITS = "lambdas"
 """The stage whose entries hold single fits. No job stands for it."""
 _FAILED = "failed"
 _HELD = "unpublished"
+_SEEN = "{}.done"
 _KEY_DIGITS = 20
 KEY_PATTERN = "[0-9a-f]" * _KEY_DIGITS
 _STORES = ("*.zarr", ".*.tmp")
-_MARKERS = (RECEIPT, _FAILED, ".*.draft")
+_MARKERS = (RECEIPT, _FAILED, ".*.draft", _SEEN.format("*"))
 
 
 def key_of(*parts: object) -> str:
@@ -60,6 +61,10 @@ class Cache:
     def receipt_path(self, entry: str) -> Path:
         return self.root / entry / RECEIPT
 
+    def marker_path(self, entry: str, name: str) -> Path:
+        """An empty file that says that the module of this name has seen the receipt."""
+        return self.root / entry / _SEEN.format(name)
+
     def receipt(self, entry: str) -> Receipt | None:
         path = self.receipt_path(entry)
         try:
@@ -71,7 +76,7 @@ class Cache:
 
     def create(self) -> None:
         """A folder with another's files in it is not taken over, as all in the cache is ours."""
-        others = [path for path in self.root.glob("*") if path.is_dir() or path.stat().st_size]
+        others = sorted(self.root.glob("*"))
         if others and not self.exists():
             raise ProxflowError(
                 f"{self.root}/ is where proxflow keeps its cache, but it holds {others[0].name}, "
@@ -124,8 +129,10 @@ class Cache:
     def discard(self, entry: str) -> None:
         """Its dependants are unfinished again, as a rebuilt entry may be cut into other chunks."""
         for path in self.root.glob(f"*/*/{RECEIPT}"):
-            if f'"{entry}"'.encode() in path.read_bytes():
-                path.unlink()
+            with suppress(FileNotFoundError):  # A job beside this one may have removed it.
+                if f'"{entry}"'.encode() in path.read_bytes():
+                    for marker in (path, *path.parent.glob(_SEEN.format("*"))):
+                        marker.unlink()
         self.remove([entry])
 
     @contextmanager

@@ -3,6 +3,9 @@
 import errno
 import logging
 import sys
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from proxflow.errors import ProxflowError, redact
 from proxflow.progress import above_bars, show_progress
@@ -26,6 +29,27 @@ def speak(level: int = logging.INFO) -> None:
     log.propagate = False
     if level <= logging.INFO:
         show_progress()
+
+
+class _Redacting(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return redact(super().format(record))
+
+
+@contextmanager
+def copied_to(files: Sequence[str]) -> Iterator[None]:
+    """What this thread says also goes to a job's log files."""
+    thread, handlers = threading.get_ident(), [logging.FileHandler(f, "w", "utf-8") for f in files]
+    for handler in handlers:
+        handler.setFormatter(_Redacting("%(asctime)s %(levelname)s %(message)s"))
+        handler.addFilter(lambda record: record.thread == thread)
+        log.addHandler(handler)
+    try:
+        yield
+    finally:
+        for handler in handlers:
+            log.removeHandler(handler)
+            handler.close()
 
 
 def explanation(error: BaseException) -> str | None:

@@ -1,17 +1,15 @@
 """The Snakemake process that has loaded the rules: how it was called, and what it prints.
 
 Of the `workflow` object, only the settings of `snakemake.api` are read, and what Snakemake
-promises to its executor plugins.
+promises to its executor and logger plugins.
 """
 
 import logging
-import threading
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-_PREAMBLE = ("Assuming unrestricted", "Workflow has started", "Building DAG")
-_NOTHING_TO_DO = "Nothing to be done"
+from snakemake_interface_logger_plugins.common import LogEvent
 
 
 class Host:
@@ -22,7 +20,8 @@ class Host:
         self.is_module = is_module
         self.muted = False
         self._jobs_listed = False
-        if not is_module and not workflow.output_settings.verbose:
+        self._filtered = not is_module and not workflow.output_settings.verbose
+        if self._filtered:
             for handler in logger.handlers:
                 if isinstance(handler, logging.StreamHandler):
                     handler.addFilter(self._worth_showing)
@@ -41,7 +40,7 @@ class Host:
 
     @property
     def is_main_process(self) -> bool:
-        return bool(self._workflow.workflow_settings.exec_mode.name == "DEFAULT")
+        return self._mode == "DEFAULT"
 
     @property
     def executes(self) -> bool:
@@ -50,22 +49,31 @@ class Host:
         return executor is not None and not (executor.dryrun_exec or executor.touch_exec)
 
     @property
+    def schedules(self) -> bool:
+        """Also true for a dry run, but not for `--dag` or `--delete-all-output`."""
+        return self._executor is not None
+
+    @property
+    def submits_jobs(self) -> bool:
+        """To a batch system or a cloud. Also true within such a job."""
+        return self._mode == "REMOTE" or not (self._executor is None or self._executor.local_exec)
+
+    @property
     def runs_jobs_here(self) -> bool:
         if not self.is_main_process:
             return True
-        local = self._executor is None or self._executor.local_exec
-        return bool(local and self._workflow.execution_settings.use_threads)
+        return bool(not self.submits_jobs and self._workflow.execution_settings.use_threads)
 
-    @property
-    def forces_fits(self) -> bool:
-        """By `--forceall` or `--forcerun fit`. A module's rules may have a prefix."""
+    def forces(self, rule: str) -> bool:
+        """By `--forceall`, or by `--forcerun` with this name."""
         asked = self._workflow.dag_settings
-        return bool(asked.forceall) or any(str(rule).endswith("fit") for rule in asked.forcerun)
+        return bool(asked.forceall) or rule in map(str, asked.forcerun)
 
     @property
-    def cores(self) -> int:
+    def cores(self) -> int | None:
+        """None where jobs are submitted with no limit."""
         cores = self._workflow.resource_settings.cores
-        return 1 if cores is None else int(cores)
+        return None if cores is None else int(cores)
 
     @property
     def log_level(self) -> int:
@@ -76,15 +84,18 @@ class Host:
         silent = "ALL" in quiet or (self.is_main_process and "PROGRESS" in quiet)
         return logging.WARNING if silent else logging.INFO
 
-    def cancel_timers(self) -> None:
-        """Snakemake's scheduler sets a timer whenever it wakes, so each job adds one wake-up a
-        second for the rest of the run, and the last delays the exit. A job's end also wakes it."""
-        for thread in threading.enumerate():
-            if isinstance(thread, threading.Timer) and "JobScheduler" in repr(thread.function):
-                thread.cancel()
+    @property
+    def idled_in_silence(self) -> bool:
+        """Snakemake has found no job to run, and we have kept it from saying so."""
+        ours = self._filtered and self.is_main_process and self.schedules and not self.submits_jobs
+        return ours and not (self._jobs_listed or self.muted)
 
     def mute(self) -> None:
         self.muted = True
+
+    @property
+    def _mode(self) -> str:
+        return str(self._workflow.workflow_settings.exec_mode.name)
 
     @property
     def _executor(self) -> Any:
@@ -97,12 +108,9 @@ class Host:
         its jobs. `--verbose` has everything."""
         if self.muted:
             return False
-        message, executor = str(record.msg), self._executor
-        if record.levelno >= logging.WARNING or message.startswith(_NOTHING_TO_DO):
+        if record.levelno >= logging.WARNING or self.submits_jobs:
             return True
-        if executor is None or not executor.local_exec:
-            return not message.startswith(_PREAMBLE)
-        if executor.dryrun_exec and getattr(record, "event", None) == "run_info":
+        if getattr(record, "event", None) == LogEvent.RUN_INFO and hasattr(record, "stats"):
             repeated, self._jobs_listed = self._jobs_listed, True
-            return not repeated
+            return not (repeated or self.executes)
         return False

@@ -4,6 +4,7 @@ import logging
 import os
 import uuid
 from contextlib import suppress
+from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, Timeout
 
@@ -41,11 +42,20 @@ def _wait(lock: BaseFileLock, cache: Cache) -> None:
         seconds = max(0.0, float(os.environ.get(TIMEOUT_VARIABLE, DEFAULT_TIMEOUT)))
     except ValueError:
         raise ProxflowError(f"{TIMEOUT_VARIABLE} must be a number of seconds.") from None
-    log.warning("Another run is using %s/. Waiting up to %g s for it.", cache.results, seconds)
+    # Without `flock`, the file itself is the lock, and only its holder's machine sees it die.
+    stale = f"If no run is active on any machine, one was killed: delete {lock.lock_file}."
+    waiting = f"Another run is using {cache.results}/. Waiting up to {seconds:g} s for it."
+    log.warning("%s", f"{waiting} {stale}" if _is_marker(lock) else waiting)
     try:
         lock.acquire(timeout=seconds)
     except Timeout:
         raise ProxflowError(
             f"Another run is still using {cache.results}/. Try again when it has ended, run from "
-            f"another folder, or set {TIMEOUT_VARIABLE} to wait longer."
+            f"another folder, or set {TIMEOUT_VARIABLE} to wait longer.\n{stale}"
         ) from None
+
+
+def _is_marker(lock: BaseFileLock) -> bool:
+    with suppress(OSError):
+        return Path(lock.lock_file).stat().st_size > 0
+    return False

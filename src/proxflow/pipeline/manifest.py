@@ -4,7 +4,7 @@ import json
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path, PurePosixPath
-from typing import Self
+from typing import Any, Self
 
 from proxflow.errors import DamagedStoreError, ProxflowError
 from proxflow.ownership import ANY_CONTENT, FORMAT_VERSION, ForeignFileError, occupied, write_json
@@ -24,11 +24,14 @@ class Manifest:
     """The cache entries behind them, which pruning keeps."""
     failed: list[str] = field(default_factory=list)
     """Experiments that the next run tries again."""
+    key: str | None = None
+    """Of the plan, once all its files are in place."""
 
     @classmethod
     def read(cls, folder: Path) -> Self:
         """Empty where nothing was published."""
-        path, content = folder / MANIFEST, None
+        path = folder / MANIFEST
+        content: Any = None
         if not occupied(path):
             return cls()
         with suppress(OSError, ValueError):
@@ -37,7 +40,7 @@ class Manifest:
             case {"format_version": int(version), "entries": _} if version > FORMAT_VERSION:
                 raise ProxflowError(f"A newer proxflow wrote {folder}/. Upgrade, or {REMEDY}.")
             case {"files": dict(files), "entries": list(entries), "failed": list(failed)}:
-                return cls(files, entries, failed)
+                return cls(files, entries, failed, content.get("key"))
             case {"files": list(names), "entries": list(entries), "failed": list(failed)}:
                 return cls(_from_version_1(names, entries, Cache(folder.parent)), entries, failed)
         raise ForeignFileError(path, REMEDY)

@@ -25,6 +25,8 @@ VERSIONS = {
     "leaderboard": 1,
 }
 """Raise a stage's version with any change to what it writes. Later stages follow by themselves."""
+STAGES = tuple(stage for stage in VERSIONS if stage != "leaderboard")
+"""Those whose jobs write a cache entry."""
 
 
 def _section(name: str, *, but: Iterable[str] = ()) -> tuple[str, ...]:

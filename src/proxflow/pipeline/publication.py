@@ -1,17 +1,19 @@
 """results/<name>/, and the notes in it that say what proxflow wrote and which plan it shows."""
 
-from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from proxflow.config.study import Study
 from proxflow.errors import ProxflowError
-from proxflow.ownership import ANY_CONTENT, ForeignFileError, Written, checksum
+from proxflow.ownership import ForeignFileError, Written, checksum
 from proxflow.pipeline.cache import KEY_PATTERN, Cache, files_in
+from proxflow.pipeline.journal import JOURNAL, last_run
 from proxflow.pipeline.manifest import REMEDY, REPORT, SUMMARY, Manifest
 
 STAMP = ".shows-"
+_SNAKEMAKES = ".snakemake_timestamp"
 _FILES = (
     REPORT,
     SUMMARY,
@@ -35,11 +37,8 @@ def result_names(study: Study) -> list[str]:
 
 @dataclass(frozen=True)
 class Publication:
-    """The empty file `.shows-<plan key>` exists only while the folder holds that plan's results.
-
-    It is the output that Snakemake knows. Snakemake deletes outputs before their job starts,
-    so declaring the results themselves would lose them to a run that then fails.
-    """
+    """The empty file `.shows-<plan key>` tells Snakemake which plan the folder holds, or is about
+    to. Timestamps cannot, since an earlier plan's entries are older than the results."""
 
     folder: Path
 
@@ -59,6 +58,11 @@ class Publication:
                     f"result.\nMove it, or {REMEDY}."
                 )
             written.check_replaceable(name, REMEDY)
+        last_run(self.folder / JOURNAL)
+
+    def check_all_ours(self, subfolder: str) -> None:
+        found = (path.relative_to(self.folder) for path in files_in(self.folder / subfolder))
+        self.check_replaceable(p.as_posix() for p in found if p.name != _SNAKEMAKES)
 
     def replace(
         self,
@@ -70,14 +74,13 @@ class Publication:
     ) -> None:
         """Move the draft's files in, and delete our earlier ones. The user's own files stay."""
         files = {p.relative_to(draft).as_posix(): [checksum(p)] for p in files_in(draft)}
-        self.check_replaceable([*files, *_pages(files)], inputs)
-        old, new = self.manifest().files, Manifest(files, sorted(entries), failed)
+        self.check_replaceable(files, inputs)
+        old, new = self.manifest().files, Manifest(files, sorted(entries), failed, key)
         written, read = Written(self.folder, old), set(map(Path.resolve, inputs))
         stale = [name for name in old if name not in files and written.owns(name)]
-        self._withdraw()
         # Until the old files are gone they are listed too, in case this run is killed.
         both = {name: [*old.get(name, ()), *files.get(name, ())] for name in (*files, *stale)}
-        replace(new, files=both).write(self.folder)
+        replace(new, files=both, key=None).write(self.folder)
         for name in files:
             (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
             (draft / name).replace(self.folder / name)
@@ -85,39 +88,25 @@ class Publication:
             if (self.folder / name).resolve() not in read:
                 self._delete(Path(name))
         new.write(self.folder)
+
+    def announce(self, key: str) -> None:
+        self._withdraw()
+        self.folder.mkdir(parents=True, exist_ok=True)
         self.stamp(key).touch()
 
-    @contextmanager
-    def amending(self, names: Collection[str]) -> Iterator[None]:
-        """Whatever is written to these files in the meantime is recorded as ours."""
-        self.check_replaceable(names)
-        self._record(dict.fromkeys(names, ANY_CONTENT))
-        try:
-            yield
-        finally:
-            paths = {name: self.folder / name for name in names}
-            self._record({name: checksum(p) if p.exists() else "" for name, p in paths.items()})
-
-    def pages(self) -> list[str]:
-        return _pages(self.manifest().files)
-
     def withdraw_if_incomplete(self) -> None:
-        """Have the next run publish again if an experiment failed or a file has gone."""
+        """Have the next run publish again if an experiment failed, a file has gone, or a run
+        ended before it had published."""
+        shown = None
         with suppress(ForeignFileError):
             manifest = self.manifest()
-            whole = all((self.folder / name).exists() for name in manifest.files)
-            if manifest.files and whole and not manifest.failed:
-                return
-        self._withdraw()
+            if all((self.folder / name).exists() for name in manifest.files):
+                shown = None if manifest.failed else manifest.key
+        self._withdraw(but=shown)
 
-    def _record(self, checksums: dict[str, str]) -> None:
-        manifest = self.manifest()
-        files = manifest.files | {name: [content] for name, content in checksums.items()}
-        replace(manifest, files=files).write(self.folder)
-
-    def _withdraw(self) -> None:
+    def _withdraw(self, but: str | None = None) -> None:
         for stamp in list(self.folder.glob(STAMP + KEY_PATTERN)):
-            if not stamp.stat().st_size:
+            if stamp.name != f"{STAMP}{but}" and not stamp.stat().st_size:
                 stamp.unlink()
 
     def _delete(self, file: Path) -> None:
@@ -126,11 +115,6 @@ class Publication:
         for parent in (self.folder / parent for parent in file.parents[:-1]):
             if not parent.is_symlink() and not any(parent.iterdir()):
                 parent.rmdir()
-
-
-def _pages(names: Iterable[str]) -> list[str]:
-    """One is drawn beside each summary, after publication."""
-    return [path.with_name(REPORT).as_posix() for path in map(Path, names) if path.name == SUMMARY]
 
 
 def entries_in_use(cache: Cache) -> set[str]:

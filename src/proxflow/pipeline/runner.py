@@ -1,20 +1,26 @@
-"""Running the jobs of a plan, one at a time, on one executor."""
+"""Running the jobs of a plan on one cluster: each on all of it, or small ones side by side."""
 
 import logging
+import threading
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 
+from proxflow import progress
+from proxflow.config import ClusterConfig
 from proxflow.config.grid import identifier
 from proxflow.data.executor import Executor
-from proxflow.data.machine import release_memory
+from proxflow.data.machine import LIBRARY_BYTES, auto_memory, local_budget
+from proxflow.data.threads import ThreadExecutor
 from proxflow.errors import DamagedStoreError
-from proxflow.pipeline import console, lock
+from proxflow.pipeline import console
 from proxflow.pipeline.cache import Cache, Receipt
+from proxflow.pipeline.journal import Journal
+from proxflow.pipeline.lanes import Helper, Here, Lanes, OnWorker
 from proxflow.pipeline.plan import Job, Plan
-from proxflow.pipeline.stages import STAGES
-from proxflow.pipeline.work import Work
+from proxflow.pipeline.resources import SIDE_BY_SIDE
+from proxflow.pipeline.startup import loading
 
 log = logging.getLogger("proxflow")
 
@@ -23,57 +29,87 @@ log = logging.getLogger("proxflow")
 class Runner:
     plan: Plan
     cache: Cache
-    open_executor: Callable[[], AbstractContextManager[Executor]]
-    _executor: Executor | None = None
+    journal: Journal
+    cluster: ClusterConfig
+    open_executor: Callable[[ClusterConfig], AbstractContextManager[Executor]]
+    lanes: int = 1
+    _whole: Lanes | None = None
+    _beside: Lanes | None = None
     _open: ExitStack = field(default_factory=ExitStack)
+    _starting: threading.Lock = field(default_factory=threading.Lock)
     _said: set[str] = field(default_factory=set)
-    _handover: dict[str, object] = field(default_factory=dict)
-    """By the entry of the last job."""
 
     def run(self, job: Job) -> None:
         """A failure raises if it leaves no experiment standing, and is recorded otherwise."""
         with self.cache.dropping_damaged():
             self.cache.finish(job.entry, self._attempt(job))
 
-    def start(self) -> Executor:
-        # Pushed first, so that an interrupt also withdraws batch jobs that are still queued.
-        self._executor = self._open.push(self.open_executor()).__enter__()
-        return self._executor
-
     def close(self) -> None:
         """Stop the cluster, if one was started."""
-        self._executor = None
-        self._handover.clear()
+        self._whole = self._beside = None
         self._open.pop_all().close()
 
+    def _lanes_for(self, job: Job) -> Lanes:
+        with self._starting:
+            if self._whole is None or self._beside is None:
+                self._whole, self._beside = self._start()
+            return self._beside if job.stage in SIDE_BY_SIDE else self._whole
+
+    def _start(self) -> tuple[Lanes, Lanes]:
+        cluster, beside = self.cluster, None
+        threads = cluster.kind == "local" and not cluster.options.get("processes")
+        if self.lanes > 1 and threads:
+            cluster, beside = self._start_helpers()
+        with loading():
+            # Pushed first, so that an interrupt also withdraws batch jobs that are still queued.
+            executor = self._open.push(self.open_executor(cluster)).__enter__()
+            import proxflow.pipeline.stages  # noqa: F401
+        whole = Lanes([Here(self.plan, self.cache, executor)])
+        if self.lanes > 1 and not threads:
+            beside = Lanes([OnWorker(self.plan, self.cache, executor)] * self.lanes)
+        return whole, beside or whole
+
+    def _start_helpers(self) -> tuple[ClusterConfig, Lanes]:
+        """This process is a lane too. Also gives the cluster that fits beside idle helpers."""
+        config = self.cluster
+        memory = auto_memory() if config.memory == "auto" else int(config.memory)
+        cores = local_budget(None if config.workers == "auto" else config.workers, memory).slots
+        budget = local_budget(max(cores // self.lanes, 1), memory // self.lanes)
+        lanes = Lanes([Here(self.plan, self.cache, ThreadExecutor.within(budget))])
+        for _ in range(self.lanes - 1):
+            helper = Helper(self.plan, self.cache, budget)
+            self._open.callback(helper.close)
+            lanes.add_when_started(helper)
+        left = memory - (self.lanes - 1) * LIBRARY_BYTES
+        return config.model_copy(update={"memory": left}), lanes
+
     def _attempt(self, job: Job) -> Receipt:
-        started, run = time.perf_counter(), lock.current_run(self.cache)
+        run = self.journal.run
         if inherited := self.cache.failure(job.entries):
             return Receipt(run, error=inherited)
-        work, subject = self._prepare(job), self._subject(job)
+        lanes, subject = self._lanes_for(job), self._subject(job)
+        started, about = time.perf_counter(), {"stage": job.stage, "experiment": subject}
+        prefix = f"{subject}: " if subject else ""
+        self.cache.hold(self.plan.study.config.name, job.entries)
+        self.cache.begin(job.entry)
+        self.journal.show("start", **about)
         try:
-            made = STAGES[job.stage](work)
+            with progress.listening(lambda s: self.journal.write("batch", **about, **asdict(s))):
+                made = lanes.run(job, self._say)
         except DamagedStoreError:
             raise
         except Exception as error:
-            if self._executor is None or not self._others_stand(job):
+            if self._whole is None or not self._others_stand(job):
                 raise
-            console.report(error, prefix=subject)
-            return Receipt(run, error=console.explanation(error) or type(error).__name__)
-        self._handover = {job.entry: made.handover}
-        release_memory()
+            console.report(error, prefix=prefix)
+            reason = console.explanation(error) or type(error).__name__
+            self.journal.show("failure", **about, summary=reason)
+            return Receipt(run, error=reason)
         seconds = time.perf_counter() - started
-        log.info("%-11s %6.1f s  %s%s", job.stage, seconds, subject, made.summary)
-        uses = [*job.entries[:-1], *work.uses]
+        log.info("%-11s %6.1f s  %s%s", job.stage, seconds, prefix, made.summary)
+        self.journal.write("stage", **about, seconds=round(seconds, 3), summary=made.summary)
+        uses = [*job.entries[:-1], *made.uses]
         return Receipt(run, seconds, made.fits_computed, uses, made.checksums)
-
-    def _prepare(self, job: Job) -> Work:
-        executor = self._executor or self.start()
-        self.cache.hold(self.plan.study.config.name, job.entries)
-        self.cache.begin(job.entry)
-        handed = next((left for by, left in self._handover.items() if by in job.entries), None)
-        self._handover.clear()
-        return Work(job, self.plan, self.cache, executor, self._say, handed)
 
     def _others_stand(self, job: Job) -> bool:
         lost = {experiment.id for experiment in self.plan.served_by(job)}
@@ -81,7 +117,7 @@ class Runner:
         return any(self.cache.failure(last.entries) is None for last in others)
 
     def _subject(self, job: Job) -> str:
-        """Such as `ngrams=2: `, the grid's values that all the job's experiments share."""
+        """Such as `ngrams=2`, the grid's values that all the job's experiments share."""
         first, *others = self.plan.served_by(job)
         if 1 + len(others) == len(self.plan.outcomes):
             return ""
@@ -90,7 +126,7 @@ class Runner:
             for key, value in first.choices.items()
             if all(other.choices.get(key) == value for other in others)
         }
-        return f"{identifier(shared)}: " if shared else ""
+        return identifier(shared) if shared else ""
 
     def _say(self, message: str) -> None:
         if message not in self._said:

@@ -1,4 +1,4 @@
-"""All that the Snakefile calls. One session serves one Snakemake process.
+"""All that the Snakefile calls. One session serves one Snakemake process, or one module of it.
 
 Planning loads nothing heavy, so that a run with nothing to do costs little more than Snakemake.
 """
@@ -6,26 +6,28 @@ Planning loads nothing heavy, so that a run with nothing to do costs little more
 import atexit
 import logging
 import threading
-import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from functools import cached_property, partial
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from filelock import BaseFileLock
+from filelock import BaseFileLock, FileLock
 
+from proxflow.config import ClusterConfig
 from proxflow.config.study import load_study, study_of
-from proxflow.errors import ProxflowError
+from proxflow.data.executor import Executor
+from proxflow.errors import DamagedStoreError, ProxflowError
 from proxflow.pipeline import console, lock
 from proxflow.pipeline.cache import Cache
 from proxflow.pipeline.host import Host
 from proxflow.pipeline.inputs import survey
 from proxflow.pipeline.interrupts import Interrupts
-from proxflow.pipeline.manifest import SUMMARY
+from proxflow.pipeline.journal import JOURNAL, Journal
+from proxflow.pipeline.paths import NOTES, Paths
 from proxflow.pipeline.plan import Job, Plan, plan_jobs
 from proxflow.pipeline.publication import Publication, result_names
-from proxflow.pipeline.startup import loading
+from proxflow.pipeline.resources import Resources
 
 if TYPE_CHECKING:
     from proxflow.pipeline.runner import Runner
@@ -38,18 +40,20 @@ class Session:
         self.host = host
         console.speak(host.log_level)
         with self._explained():
-            if host.cores < 1:  # Snakemake would wait for a free core for ever.
+            if host.cores is not None and host.cores < 1:  # Snakemake would wait for ever.
                 raise ProxflowError("--cores must be at least 1, or `all`.")
             if host.is_module:
                 self.study = study_of(module_settings)
             else:
                 self.study = load_study(host.config_files or [example], host.overrides)
-        # Snakemake puts a module's `prefix` before relative paths, where our jobs would not look.
-        self.cache = Cache(Path("results").absolute() if host.is_module else Path("results"))
+        self.cache = Cache(Path("results"))
         self.publication = Publication(self.cache.results / self.study.config.name)
+        self.paths = Paths(self.cache, self.publication, host.is_module)
+        self.rule_names: dict[str, str] = {}
+        """By stage. A surrounding workflow may rename them."""
         self._lock: BaseFileLock | None = None
         self._runner: Runner | None = None
-        self._one_job = threading.Lock()
+        self._making_runner = threading.Lock()
         self.interrupts = Interrupts(host, self.stop_cluster)
         if not host.is_main_process:
             self.start()
@@ -66,17 +70,23 @@ class Session:
         """Made on first use: only then has Snakemake decided whether it will run any job."""
         with self._explained(), self.interrupts.while_planning():
             starting = self.host.executes and self.host.is_main_process and self._lock is None
+            atexit.register(self.close)
             if starting:
                 self._lock = lock.acquire(self.cache)
-                atexit.register(self.close)
                 self._settle()
-            data, memory = self.study.config.data, Path(".snakemake/proxflow").absolute()
+            data, memory = self.study.config.data, NOTES.absolute()
             plan = plan_jobs(self.study, survey(data.path, memory), survey(data.test, memory))
             if self.host.is_main_process:
                 self.publication.check_replaceable(result_names(self.study), plan.local_files)
-            if starting and self.host.forces_fits:
-                self.cache.forget_fits(self.study.config.name, plan.jobs)
+            if starting:
+                self._forget_forced(plan)
             return plan
+
+    @cached_property
+    def resources(self) -> Resources:
+        host = self.host
+        shared = host.is_main_process and host.runs_jobs_here
+        return Resources(self.plan, host.cores, host.submits_jobs, shared)
 
     def check_outputs(self) -> None:
         """Snakemake deletes a job's outputs by their names, so no job may be planned over a file
@@ -85,57 +95,45 @@ class Session:
             if self.host.is_main_process and "plan" not in vars(self):
                 self.publication.check_replaceable(result_names(self.study))
 
-    def receipt(self, stage: str) -> str:
-        """The output pattern of a stage's rule."""
-        return str(self.cache.receipt_path(f"{stage}/{{key}}"))
+    def check_model_folder(self) -> None:
+        """`--delete-all-output` deletes a declared folder with all that is in it."""
+        with self._explained():
+            if not self.host.schedules:
+                self.publication.check_all_ours("model")
 
     def inputs(self, stage: str, key: str) -> dict[str, str]:
         jobs = self._job(stage, key).inputs
-        return {name: str(self.cache.receipt_path(job.entry)) for name, job in jobs.items()}
+        return {name: self.paths.done(job.stage, job.key) for name, job in jobs.items()}
 
     def outcomes(self) -> list[str]:
-        return [str(self.cache.receipt_path(job.entry)) for job in self.plan.outcomes.values()]
+        return [self.paths.done(job.stage, job.key) for job in self.plan.outcomes.values()]
 
-    def stamp(self, key: str | None = None) -> str:
-        return str(self.publication.stamp(key or self.plan.key))
-
-    def result(self, file: str) -> str:
-        return str(self.publication.folder / file)
-
-    def local_data(self) -> list[str]:
-        """The data files that a rule of a surrounding workflow could make."""
-        data = self.study.config.data
-        paths = (*data.path, *data.test)
-        return [path for path in paths if "://" not in path and not set(path) & set("*?[{}")]
-
-    def run(self, stage: str, key: str, threads: int) -> None:
-        with self._one_job, self._explained():
-            self.host.cancel_timers()
-            if self._runner is None:
-                with loading():
-                    self._runner = self._new_runner(threads)
-                    self._runner.start()
-            self._runner.run(self._job(stage, key))
+    def run(self, stage: str, key: str, threads: int, mem_mb: int, logs: list[str]) -> None:
+        with console.copied_to(logs), self._explained():
+            job = self._job(stage, key)
+            with self._alone_with(job):
+                if self.cache.receipt(job.entry) is None:  # Another module may have made it.
+                    self._the_runner(self.resources.cluster(stage, threads, mem_mb)).run(job)
+            Path(self.paths.done(stage, key)).touch()
             if not self.host.is_main_process:
                 self.stop_cluster()
 
-    def publish(self) -> None:
-        from proxflow.pipeline.publishing import publish
+    def rank(self, logs: list[str]) -> None:
+        from proxflow.pipeline.publishing import assemble
 
-        with self._explained():
+        with console.copied_to(logs), self._explained():
             self.stop_cluster()
-            publish(self.plan, self.cache, self.publication)
+            assemble(self.plan, self.cache, self.publication, self._journal)
 
-    def report(self) -> None:
+    def report(self, logs: list[str]) -> None:
+        from proxflow.pipeline.publishing import publish
         from proxflow.report import write_report
-        from proxflow.results import closing_summary, record_seconds
+        from proxflow.results import closing_summary
         from proxflow.results.documents import Summary
 
-        folder, started = self.publication.folder, time.perf_counter()
-        with self._explained():
-            with self.publication.amending([*self.publication.pages(), SUMMARY]):
-                write_report(folder)
-                record_seconds(folder, {"report": time.perf_counter() - started})
+        folder = self.publication.folder
+        with console.copied_to(logs), self._explained():
+            publish(self.plan, self.cache, self.publication, self._journal, write_report)
             if log.isEnabledFor(logging.INFO):
                 log.info("\n%s", closing_summary(folder))
             else:
@@ -145,12 +143,12 @@ class Session:
     def conclude(self) -> None:
         """A grid that lost experiments has its results, and still ends with an error."""
         self.stop_cluster()
-        self.host.cancel_timers()
         with self._explained():
             if failed := self.publication.manifest().failed:
                 raise ProxflowError(
                     f"{len(failed)} of {len(self.study.experiments)} experiments failed. "
-                    f"{self.result('leaderboard.csv')} gives the reasons, and ranks the others."
+                    f"{self.paths.result('leaderboard.csv')} gives the reasons, and ranks the "
+                    "others."
                 )
 
     def stop_cluster(self) -> None:
@@ -159,10 +157,16 @@ class Session:
 
     def close(self) -> None:
         self.stop_cluster()
+        if self.host.idled_in_silence and self.publication.stamp(self.plan.key).exists():
+            log.info("Nothing to be done: %s/ is up to date.", self.publication.folder)
         if self._lock is not None:
             self._settle()
             self._lock.release()
             self._lock = None
+
+    @cached_property
+    def _journal(self) -> Journal:
+        return Journal(self.publication.folder / JOURNAL, lock.current_run(self.cache))
 
     def _load_extra(self) -> None:
         if (kind := self.study.config.cluster.kind) != "local":
@@ -175,6 +179,23 @@ class Session:
         self.cache.forget_failures()
         self.publication.withdraw_if_incomplete()
 
+    def _forget_forced(self, plan: Plan) -> None:
+        """Snakemake deletes only what a rule declares, and a job would find the rest."""
+        forced = {stage for stage, rule in self.rule_names.items() if self.host.forces(rule)}
+        if "fit" in forced:
+            self.cache.forget_fits(self.study.config.name, plan.jobs)
+        for entry in (job.entry for job in plan.jobs.values() if job.stage in forced):
+            with suppress(DamagedStoreError):
+                if (receipt := self.cache.receipt(entry)) and receipt.run == self._journal.run:
+                    continue  # Another module has just made it again.
+            self.cache.receipt_path(entry).unlink(missing_ok=True)
+
+    def _alone_with(self, job: Job) -> AbstractContextManager[object]:
+        """Two modules may need the same entry at once."""
+        if not self.host.is_module:
+            return nullcontext()
+        return FileLock(NOTES / "locks" / f"{job.key}-{self._journal.run}")
+
     def _job(self, stage: str, key: str) -> Job:
         jobs = self.plan.jobs
         with self._explained():
@@ -182,15 +203,21 @@ class Session:
                 raise ProxflowError("The config or the data changed during the run. Run again.")
         return jobs[f"{stage}/{key}"]
 
-    def _new_runner(self, threads: int) -> "Runner":
-        from proxflow.cluster import open_executor
-        from proxflow.data.machine import this_machine
+    def _the_runner(self, cluster: ClusterConfig) -> "Runner":
         from proxflow.pipeline.runner import Runner
 
-        config = self.study.config.cluster
-        if config.kind == "local" and config.workers == "auto" and threads < this_machine().cores:
-            config = config.model_copy(update={"workers": threads})
-        return Runner(self.plan, self.cache, partial(open_executor, config, self.cache.root))
+        with self._making_runner:
+            if self._runner is None:
+                parts = (self.plan, self.cache, self._journal, cluster, self._open_executor)
+                self._runner = Runner(*parts, self.resources.lanes)
+            return self._runner
+
+    def _open_executor(self, config: ClusterConfig) -> AbstractContextManager[Executor]:
+        from proxflow.cluster import Board, open_executor
+
+        board = Board()
+        self._journal.watch = board.show
+        return open_executor(config, self.cache.root, board)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

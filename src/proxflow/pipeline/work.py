@@ -1,6 +1,6 @@
 """What a stage is given, and what it hands back."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
@@ -55,5 +55,7 @@ class Made:
     """A few words for the terminal."""
     fits_computed: int = 0
     checksums: dict[str, str] = field(default_factory=dict)
+    uses: Sequence[str] = ()
+    """Those of its `Work`."""
     handover: object = None
     """For the next job, to save it from building the same thing again."""
