@@ -1,6 +1,7 @@
 """Ingest files and get plain Python values back."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -65,7 +66,8 @@ def _as_list(column):
         return [None if np.isnan(value) else value for value in column.tolist()]
     if isinstance(column, Coded):
         levels = [*column.levels.to_list(), None]
-        return [levels[code] for code in column.codes]
+        cells = [levels[code] for code in column.codes]
+        return cells if column.starts is None else [cells[a:b] for a, b in pairwise(column.starts)]
     if hasattr(column, "starts"):
         numbers = np.ones(len(column.columns)) if column.values is None else column.values
         parts = (np.split(array, column.starts[1:-1]) for array in (column.columns, numbers))

@@ -118,6 +118,14 @@ def test_no_cores_are_refused(tmp_path):
     assert "at least 1" in finish(start(tmp_path, "run", config, "--cores=0"), status=1).stderr
 
 
+def test_a_run_needs_no_writable_home(tmp_path):
+    (home := tmp_path / "home").touch()  # A file in a folder's place stops even root.
+    config, env = write_config(tmp_path, toy_settings()), {"HOME": str(home), "XDG_CACHE_HOME": ""}
+    assert (
+        "rule ingest" in finish(start(tmp_path, "run", config, "-n", "--verbose", env=env)).stdout
+    )
+
+
 def test_flags_reach_snakemake_and_replace_single_keys(tmp_path):
     run(tmp_path, toy_settings(cv={"seed": 1}), name="trial")
     config = write_config(tmp_path, toy_settings())

@@ -43,7 +43,7 @@ def test_json_values_past_the_sample_stay_as_written(tmp_path, monkeypatch, late
 @pytest.mark.parametrize("block", [20, 2**20])
 def test_json_with_absent_late_and_mixed_keys(tmp_path, monkeypatch, block):
     monkeypatch.setattr("proxflow.ingest.streams.SAMPLE_BYTES", 50)
-    text = '{"x":1,"y":0,"l":[1]}\n{"y":1}\n\n' * 4 + '{"x":"2.5","y":1,"c":"late"}\n'
+    text = '{"x":1,"y":0,"l":[[1]]}\n{"y":1}\n\n' * 4 + '{"x":"2.5","y":1,"c":"late"}\n'
     table = read(write(tmp_path, text, "data.jsonl"), block)
     assert stored(table) == {
         "x": [1, None] * 4 + [2.5],

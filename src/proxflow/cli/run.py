@@ -1,8 +1,12 @@
 """`proxflow run`: the bundled workflow, in this process."""
 
+import os
 import sys
 from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory, TemporaryFile
 
 from ruamel.yaml import YAML
 
@@ -35,7 +39,8 @@ def run(config: Path, flags: list[str]) -> None:
         parser, arguments = parse_args([*own, *flags])
         if arguments.executor in (None, "local", "dryrun", "touch"):
             _suit_local_jobs(arguments)
-        succeeded = args_to_api(arguments, parser)
+        with _writable_cache():
+            succeeded = args_to_api(arguments, parser)
     except Exception as error:
         print_exception(error)
         succeeded = False
@@ -50,6 +55,20 @@ def _suit_local_jobs(arguments: Namespace) -> None:
     rate = arguments.max_jobs_per_timespan
     if (rate.max_jobs, rate.timespan) == _DEFAULT_RATE:
         arguments.max_jobs_per_timespan = None
+
+
+@contextmanager
+def _writable_cache() -> Iterator[None]:
+    """Snakemake stops if it cannot make a folder in the user's cache, as under `docker --user`."""
+    from snakemake.common import get_appdirs
+
+    with ExitStack() as stack:
+        try:
+            (folder := Path(get_appdirs().user_cache_dir)).mkdir(parents=True, exist_ok=True)
+            TemporaryFile(dir=folder).close()
+        except OSError:
+            os.environ["XDG_CACHE_HOME"] = stack.enter_context(TemporaryDirectory())
+        yield
 
 
 def _profile_flags() -> list[str]:

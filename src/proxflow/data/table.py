@@ -1,7 +1,7 @@
 """What ingest produces: the user's columns, typed by role, with nothing learned from them."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from itertools import filterfalse, pairwise
 
@@ -205,6 +205,8 @@ class Table:
     """None for a numeric target with more distinct values than there can be classes."""
     rows_dropped: int
     notes: ColumnNotes
+    level_orders: Mapping[str, Strings] = field(default_factory=dict)
+    """By column, where its type declares one. They are values, so the schema does not hold them."""
 
 
 def label_indices(target: Floats | Coded, labels: Labels) -> Ints:

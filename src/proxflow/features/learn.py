@@ -1,6 +1,6 @@
 """Which terms a table gets. One sweep learns each column's own, and a second the hashed keys."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from math import prod
@@ -10,7 +10,7 @@ import numpy as np
 
 from proxflow.config.settings import FeatureConfig
 from proxflow.data.executor import Executor
-from proxflow.data.table import Table
+from proxflow.data.table import Strings, Table
 from proxflow.errors import ProxflowError
 from proxflow.features.featurizer import AnyTerm, Featurizer
 from proxflow.features.keys import KeySet, KeySurvey
@@ -36,7 +36,9 @@ _WithCells = Lists | Cross | SparseInteraction
 
 def learn(table: Table, split: Split, features: FeatureConfig, executor: Executor) -> Featurizer:
     request = resolve(features, table.schema)
-    results = run_surveys(list(_column_surveys(request)), table, split, executor)
+    results = run_surveys(
+        list(_column_surveys(request, table.level_orders)), table, split, executor
+    )
     parts = [part for each in results for part in (each if isinstance(each, tuple) else [each])]
     columns = _Columns(request, parts)
     terms = [*columns.terms(), *columns.interactions()]
@@ -50,7 +52,7 @@ def learn(table: Table, split: Split, features: FeatureConfig, executor: Executo
     return Featurizer.of([*(_with_keys(term, keys) for term in terms), *shared])
 
 
-def _column_surveys(request: Request) -> Iterator[Survey[Any, Any]]:
+def _column_surveys(request: Request, orders: Mapping[str, Strings]) -> Iterator[Survey[Any, Any]]:
     schema, features = request.schema, request.features
     if schema.numeric:
         yield NumberSurvey(np.arange(len(schema.numeric)))
@@ -64,8 +66,8 @@ def _column_surveys(request: Request) -> Iterator[Survey[Any, Any]]:
     for column, name in enumerate(schema.categorical):
         # No level of a list follows from the others.
         drop_first = request.drop_first and name not in schema.lists
-        reference = features.reference.get(name)
-        yield CategorySurvey(column, name, features.max_levels, reference, drop_first)
+        reference, order = features.reference.get(name), orders.get(name)
+        yield CategorySurvey(column, name, features.max_levels, reference, drop_first, order)
     if schema.sparse:
         yield LibsvmSurvey()
 

@@ -52,6 +52,8 @@ class Wanted:
     keep_empty_rows: bool = False
     known: tuple[str, ...] | None = None
     """If given, JSON keys outside it are wanted too."""
+    lists: frozenset[str] = frozenset()
+    """Those that may hold lists. In JSON, a list in any other is read as text."""
 
     @cached_property
     def layouts(self) -> dict[tuple[str, ...], Any]:

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from proxflow.arrays import Floats, Mask
+from proxflow.arrays import Floats, Ints, Mask
 from proxflow.data.table import Schema, Strings
 from proxflow.errors import ProxflowError
 from proxflow.ingest.cells import Cells, quoted
@@ -22,6 +22,7 @@ from proxflow.ingest.levels import (
     spell,
     to_strings,
 )
+from proxflow.ingest.lists import flattened, is_list
 from proxflow.ingest.numbers import NO_NUMBER, missing_numbers, read_booleans, read_numbers
 from proxflow.ingest.profile import Profile, profile
 from proxflow.ingest.spellings import by_value, with_known_gaps, without_gaps
@@ -55,7 +56,21 @@ class Columns:
             raise self.error(name, int(good.argmin()), problem)
 
     def levels(self, name: str) -> Levels:
-        levels = levels_of(self._column(name), self.missing)
+        return self._levels(name, self._column(name))
+
+    def lists(self, name: str) -> tuple[Levels, Ints]:
+        """The items, and where each row's begin. A lone value is a list of one."""
+        column = self.cells.table.column(name)
+        if is_list(column.type):
+            items, starts = flattened(column)
+            return self._levels(name, items), starts
+        levels = self.levels(name)
+        problem = "this is a list written as text. Give the rows as JSON Lines or Parquet."
+        self.require(name, ~levels.spread(matches(levels.names, r"\[.*\]"), False), problem)
+        return levels, np.arange(len(column) + 1)
+
+    def _levels(self, name: str, column: pa.ChunkedArray) -> Levels:
+        levels = levels_of(column, self.missing)
         if name in self.units:
             levels = without_unit(levels, self.units[name])
         if len(self.sentinels):

@@ -1,6 +1,6 @@
 """Data in memory: NumPy and SciPy matrices, pandas and polars frames, Arrow tables, dicts."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,8 +14,9 @@ from proxflow.data.table import Csr, Rows, Schema, Table
 from proxflow.errors import ProxflowError
 from proxflow.ingest.arrays import MatrixBlock, compact, matrix_names
 from proxflow.ingest.cells import Cells, Expected, RawBlock, Wanted, listed, row_place
-from proxflow.ingest.levels import spell_mixed
+from proxflow.ingest.levels import as_ordered, spell_mixed
 from proxflow.ingest.limits import MAX_FEATURE_INDEX, block_bytes
+from proxflow.ingest.lists import SEQUENCES, list_array
 from proxflow.ingest.passes import Task, store_surveyed
 from proxflow.ingest.rows import RowPlan, build_rows
 from proxflow.ingest.survey import Survey, take_survey
@@ -124,7 +125,7 @@ class _Frame:
     def __init__(self, part: Partition, expected: Expected | None = None) -> None:
         expected = expected or Expected(DataConfig())
         self.matrix = self.sparse = None
-        x = as_table(part.X)
+        x = as_table(part.X, expected.schema.lists if expected.schema else ())
         names = _own_names(x)
         self.is_named = bool(names)
         if not hasattr(x, "shape"):
@@ -235,25 +236,34 @@ def is_dicts(x: Any) -> bool:
     return isinstance(x, Mapping) and not hasattr(x, "tocsr")
 
 
-def as_table(x: Any) -> Any:
-    """Rows or columns in dicts as an Arrow table, a polars query as its result, all else as is."""
+def as_table(x: Any, lists: Collection[str] = ()) -> Any:
+    """Rows or columns in dicts as an Arrow table, a polars query as its result, all else as is.
+
+    In a dict that is one row, the columns `lists` hold lists.
+    """
     if hasattr(x, "collect_schema") and hasattr(x, "collect"):
         return x.collect()
     if not is_dicts(x):
         return x
     if isinstance(x, Mapping):
-        is_row = all(np.ndim(value) == 0 for value in x.values())
+        is_row = not any(_is_column(value, name in lists) for name, value in x.items())
         columns = {name: [value] for name, value in x.items()} if is_row else x
     else:
         names = dict.fromkeys(name for row in x for name in row)
         columns = {name: [row.get(name) for row in x] for name in names}
-    lengths = {name: len(values) if np.ndim(values) else 1 for name, values in columns.items()}
-    if len(set(lengths.values())) > 1 or not all(map(np.ndim, columns.values())):
+    lengths = {name: len(values) if _is_column(values) else 1 for name, values in columns.items()}
+    if len(set(lengths.values())) > 1 or not all(map(_is_column, columns.values())):
         raise ProxflowError(
             "X must give every column one value, or every column a list of the same length. "
             f"It has {listed([f'{name}: {length}' for name, length in lengths.items()])}."
         )
     return pa.table({str(name): _arrow(values) for name, values in columns.items()})
+
+
+def _is_column(value: Any, of_lists: bool = False) -> bool:
+    if of_lists and isinstance(value, SEQUENCES):
+        return any(isinstance(cell, SEQUENCES) for cell in value)
+    return isinstance(value, list | tuple | pa.Array | pa.ChunkedArray) or np.ndim(value) > 0
 
 
 def _own_names(x: Any) -> Sequence[str]:
@@ -292,10 +302,11 @@ def _arrow(values: Any) -> pa.Array:
         column = pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError):
         is_pandas = hasattr(values, "iloc")
-        return spell_mixed(list(values.to_numpy(object, na_value=None) if is_pandas else values))
+        cells = list(values.to_numpy(object, na_value=None) if is_pandas else values)
+        return list_array(cells) or spell_mixed(cells)
     if pa.types.is_dictionary(column.type) and isinstance(column.type.value_type, pa.ExtensionType):
-        return pa.array(values.cat.rename_categories(str))  # The intervals of pd.cut, or periods.
-    return column
+        column = pa.array(values.cat.rename_categories(str))  # The intervals of pd.cut, or periods.
+    return as_ordered(column) if hasattr(values, "cat") and hasattr(values, "iloc") else column
 
 
 def _as_csr(x: Any) -> Any:

@@ -8,12 +8,14 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.json
 
 from proxflow.errors import ProxflowError
 from proxflow.ingest.cells import Cells, Expected, Wanted
 from proxflow.ingest.levels import spell_mixed
 from proxflow.ingest.limits import MAX_COLUMNS
+from proxflow.ingest.lists import is_list, list_array
 from proxflow.ingest.sources import EmptyFileError, Source
 from proxflow.ingest.streams import TextBlock, read_head, text_blocks
 
@@ -34,7 +36,7 @@ class JsonReader:
         self.names = expected.rename(list(self.values), source.name)
 
     def sample(self) -> Cells:
-        columns = [_column(values, nested=True) for values in self.values.values()]
+        columns = [_first_column(values) for values in self.values.values()]
         table = pa.table(columns, names=self.names)
         return Cells(table.num_rows, table, JsonBlock(self.head, {}, pa.schema([])).place)
 
@@ -63,7 +65,8 @@ class JsonBlock:
     def cells(self, wanted: Wanted) -> Cells:
         keys = {name: self.keys.get(name, name) for name in wanted.names}
         unwanted = set(self.keys.values()) - set(keys.values())
-        count, columns = self._by_arrow(unwanted) or self._by_line()
+        single = {key for name, key in keys.items() if name not in wanted.lists}
+        count, columns = self._by_arrow(unwanted, single) or self._by_line(unwanted | single)
         unseen: tuple[str, ...] = ()
         if wanted.known is not None:
             known = {*wanted.known, *self.keys.values()}
@@ -77,7 +80,9 @@ class JsonBlock:
         filled = [n for n, line in enumerate(self.text.data.splitlines()) if line.strip()]
         return f"{self.text.name}, line {self.text.first_line + filled[row]}"
 
-    def _by_arrow(self, unwanted: set[str]) -> tuple[int, dict[str, pa.ChunkedArray]] | None:
+    def _by_arrow(
+        self, unwanted: set[str], single: set[str]
+    ) -> tuple[int, dict[str, pa.ChunkedArray]] | None:
         """None unless each line is one object whose values Arrow keeps as written."""
         with suppress(pa.ArrowException):
             table = pyarrow.json.read_json(
@@ -88,15 +93,19 @@ class JsonBlock:
             table.validate(full=True)
             _refuse_sparse(self.text, table.num_rows, table.num_columns)
             columns = dict(zip(table.column_names, table.columns, strict=True))
-            exact = all(key in unwanted or _is_exact(column) for key, column in columns.items())
+            exact = all(
+                key in unwanted or _is_exact(column, key not in single)
+                for key, column in columns.items()
+            )
             if exact and table.num_rows == self.text.lines:
                 return table.num_rows, columns
         return None
 
-    def _by_line(self) -> tuple[int, dict[str, pa.Array]]:
+    def _by_line(self, single: set[str]) -> tuple[int, dict[str, pa.Array]]:
         values = _values(self.text)
         count = sum(1 for line in self.text.data.splitlines() if line.strip())
-        return count, {key: _column(column) for key, column in values.items()}
+        lists = {key: list_array(values[key]) for key in values.keys() - single}
+        return count, {key: lists.get(key) or _column(column) for key, column in values.items()}
 
 
 def _values(text: TextBlock) -> dict[str, list[Any]]:
@@ -118,8 +127,10 @@ def _refuse_sparse(text: TextBlock, rows: int, keys: int) -> None:
         )
 
 
-def _is_exact(column: pa.ChunkedArray) -> bool:
+def _is_exact(column: pa.ChunkedArray, may_be_lists: bool) -> bool:
     """Arrow rounds long integers that stand beside fractions or exceed 64 bits."""
+    if may_be_lists and is_list(column.type):
+        column = pc.list_flatten(column)
     if column.type == pa.float64():
         return not (np.abs(column.to_numpy()) >= 2**53).any()
     return column.type in (pa.null(), *_ARROW_TYPES.values())
@@ -149,10 +160,15 @@ def _arrow_type(values: list[Any]) -> pa.DataType | None:
     return _ARROW_TYPES.get(kinds.pop()) if len(kinds) == 1 else None
 
 
-def _column(values: list[Any], *, nested: bool = False) -> pa.Array:
+def _first_column(values: list[Any]) -> pa.Array:
+    """For the sample. Of records and deeper lists, only the type is kept."""
+    if not any(isinstance(value, list | dict) for value in values):
+        return _column(values)
+    return list_array(values) or pa.nulls(len(values), pa.struct([]))
+
+
+def _column(values: list[Any]) -> pa.Array:
     """In one type if the values share it. Else as text, spelled as that type would be."""
-    if nested and any(isinstance(value, list | dict) for value in values):
-        return pa.nulls(len(values), pa.list_(pa.null()))
     kind = _arrow_type(values)
     if kind is not None:
         with suppress(OverflowError, UnicodeError, pa.ArrowInvalid):

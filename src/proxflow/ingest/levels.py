@@ -81,6 +81,13 @@ def plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
     return column.cast(pa.float32()) if pa.types.is_float16(kind) else column
 
 
+def as_ordered(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    """The categories of pandas have an order, whether or not they are marked as ordered."""
+    if not pa.types.is_dictionary(kind := column.type):
+        return column
+    return column.cast(pa.dictionary(kind.index_type, kind.value_type, ordered=True))
+
+
 def spell(values: pa.Array) -> pa.LargeStringArray:
     """Text for values of any type, such that 7, 7.0 and "7" are one level in every format."""
     if pa.types.is_floating(values.type):

@@ -31,6 +31,7 @@ from proxflow.ingest.levels import (
     plain,
     spell,
 )
+from proxflow.ingest.lists import lists_of_codes
 from proxflow.ingest.numbers import missing_numbers, read_numbers
 from proxflow.ingest.profile import Profile, kinds, profile
 from proxflow.ingest.units import commonest_units, may_scale, units_of, without_unit
@@ -78,7 +79,10 @@ def look_at(
             continue
         if not is_number(kind):
             if pa.types.is_nested(kind) or _is_binary(kind):
-                looks[name] = Look(note="nested")
+                listed = lists_of_codes(cells.table.column(name))
+                looks[name] = (
+                    Look(note="nested") if listed is None else Look(Profile(listed=listed))
+                )
             else:
                 spelled.append(name)
         elif name in suspects and _may_be_no_amount(name, cells.table.column(name), missing):

@@ -4,7 +4,7 @@ import base64
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import compress, filterfalse
 
@@ -17,7 +17,7 @@ from proxflow.errors import ProxflowError
 from proxflow.ingest.arrays import MatrixBlock
 from proxflow.ingest.cells import Cells, Expected, RawBlock, Wanted, row_place
 from proxflow.ingest.identifiers import searched
-from proxflow.ingest.levels import is_number
+from proxflow.ingest.levels import as_ordered, is_number
 from proxflow.ingest.limits import MIB, SAMPLE_BYTES, WIDE
 from proxflow.ingest.sources import Source
 from proxflow.ingest.wide import as_matrix, is_plain
@@ -83,7 +83,11 @@ class ParquetReader:
         }
         numbers.difference_update(searched(self.names), self.categories)
         names = tuple(name for name in self.names if name not in numbers)
-        return self._head(names, _SAMPLE_ROWS).with_categories(self.categories)
+        head = self._head(names, _SAMPLE_ROWS)
+        if b"pandas" in (self.footer.metadata or {}):
+            columns = zip(names, head.table.columns, strict=True)
+            head = replace(head, table=pa.table({name: as_ordered(c) for name, c in columns}))
+        return head.with_categories(self.categories)
 
     def blocks(self, size: int) -> Iterator[RawBlock]:
         row_bytes = self._row_bytes()

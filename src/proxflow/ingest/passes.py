@@ -99,10 +99,12 @@ def store_surveyed(
             + "\nList the features in data.numeric, data.categorical or data.text."
         )
     if replace(schema, columns=(), optional=()) != replace(plan.schema, columns=(), optional=()):
-        return store(RowPlan(schema, missing), data, sink, executor, notes, "retyped")
-    if gathered.faults:
+        table = store(RowPlan(schema, missing), data, sink, executor, notes, "retyped")
+    elif gathered.faults:
         raise ProxflowError(next(iter(gathered.faults.values())))
-    return _table(replace(plan, schema=schema), gathered, notes)
+    else:
+        table = _table(replace(plan, schema=schema), gathered, notes)
+    return replace(table, level_orders=survey.level_orders(table.schema))
 
 
 def store(
@@ -123,7 +125,9 @@ def _provisional(survey: Survey, notes: ColumnNotes, missing: tuple[str, ...]) -
     unsettled, probes = set(), {}
     for note in notes.particular:
         look = survey.looks.get(note.name)
-        if look is None or look.note == "nested" or note.reason == "data.categorical":
+        if look is None or look.note == "nested" or look.profile.listed:
+            continue
+        if note.reason == "data.categorical":
             continue
         if note.role == "ignore" and (look.note != "clock" or look.probes):
             probes[note.name] = look.probes if "row id" in note.reason else ()

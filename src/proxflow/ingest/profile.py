@@ -49,6 +49,8 @@ class Profile:
     """Cells that hold one of the first values of a suspected id."""
     fractions: int = 0
     """Cells of a suspected id that are no whole numbers."""
+    listed: int = 0
+    """Words or codes within lists."""
     strays: tuple[str, ...] = ()
     """The first few cells that are no numbers, in a column that has some."""
 

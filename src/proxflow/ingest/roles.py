@@ -65,7 +65,9 @@ def holds_booleans(look: Look, found: Profile) -> bool:
 
 def _verdict(look: Look, found: Profile) -> _Verdict:
     if look.note == "nested":
-        return _Verdict("ignore", "lists, records or bytes")
+        return _Verdict("ignore", "lists of amounts, records or bytes")
+    if found.listed:
+        return _Verdict("categorical", "lists of words or codes")
     if not found.present:
         return _Verdict("ignore", "empty")
     if holds_booleans(look, found):

@@ -13,6 +13,7 @@ from proxflow.ingest.cells import Cells, Wanted
 from proxflow.ingest.columns import Columns
 from proxflow.ingest.dates import DAY, date_part
 from proxflow.ingest.labels import SeenLabels, read_target
+from proxflow.ingest.lists import is_list, lists_of_codes
 from proxflow.ingest.numbers import narrowed
 from proxflow.ingest.profile import Profile, id_profile, number_profile, profile
 from proxflow.ingest.spellings import gaps_in
@@ -49,7 +50,8 @@ class RowPlan:
     def wanted(self, keep: tuple[str, ...] = ()) -> Wanted:
         names = tuple(dict.fromkeys((*self.required, *self.probes, *keep)))
         numbers = self.plain_numbers - set(keep) if keep else self.plain_numbers
-        return Wanted(names, numbers, self.missing, self.schema.numeric)
+        lists = frozenset({*self.schema.lists, *self.probes})
+        return Wanted(names, numbers, self.missing, self.schema.numeric, lists=lists)
 
 
 @dataclass(frozen=True)
@@ -171,11 +173,12 @@ def _categorical(
     }
     for name in schema.categorical:
         if name not in coded:
-            levels = columns.levels(name)
+            is_lists = name in schema.lists
+            levels, starts = columns.lists(name) if is_lists else (columns.levels(name), None)
             if name in columns.unsettled:
                 columns.profiles[name] = number_profile(levels, columns.cells.decimal)
             columns.gaps_seen[name] = gaps_in(levels)
-            coded[name] = levels.coded()
+            coded[name] = replace(levels.coded(), starts=starts)
     return tuple(coded[name] for name in schema.categorical)
 
 
@@ -216,12 +219,11 @@ def _offset(columns: Columns, schema: Schema) -> Floats | None:
 def _watch(columns: Columns, plan: RowPlan) -> dict[str, Profile]:
     """Evidence on columns that are left out, and on JSON keys that are new to the schema."""
     found = {}
-    for name, probes in plan.probes.items():
-        levels = columns.levels(name)
-        if probes:
-            found[name] = id_profile(levels, probes)
+    for name, probes in {**plan.probes, **dict.fromkeys(columns.cells.unseen, ())}.items():
+        if is_list((column := columns.cells.table.column(name)).type):
+            found[name] = Profile(listed=lists_of_codes(column) or 0)
+        elif probes:
+            found[name] = id_profile(columns.levels(name), probes)
         else:
-            found[name] = profile(levels, columns.cells.decimal)
-    for name in columns.cells.unseen:
-        found[name] = profile(columns.levels(name), columns.cells.decimal)
+            found[name] = profile(columns.levels(name), columns.cells.decimal)
     return found

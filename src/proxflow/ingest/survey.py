@@ -14,12 +14,15 @@ from proxflow.data.table import (
     DateColumn,
     GapColumn,
     Schema,
+    Strings,
     UnitColumn,
 )
 from proxflow.errors import ProxflowError
 from proxflow.ingest.cells import Cells, Expected, listed, match_names, unnamed
+from proxflow.ingest.columns import Columns
 from proxflow.ingest.identifiers import ROWS_SEARCHED, is_index_name, searched
 from proxflow.ingest.levels import Levels, levels_of, plain
+from proxflow.ingest.lists import flattened, is_list
 from proxflow.ingest.looks import NUMBERS, Look, look_at
 from proxflow.ingest.numbers import missing_numbers, read_numbers, sniff_decimal
 from proxflow.ingest.profile import Profile
@@ -97,9 +100,20 @@ class Survey:
             units=self._units(notes, ("numeric", "target") if numeric_target else ("numeric",)),
             codes=tuple(filter(None, map(self._codes, having("categorical")))),
             gaps=tuple(GapColumn(name, (EMPTY,)) for name in having("text")),
-            lists=(),
+            lists=tuple(filter(self._holds_lists, having("categorical"))),
             **self.special,
         )
+
+    def level_orders(self, schema: Schema) -> dict[str, Strings]:
+        """Of the categorical columns whose type puts their levels in an order."""
+        orders, table = {}, self.sample.table
+        for name in set(schema.categorical).intersection(table.column_names):
+            column = table.column(name)
+            if pa.types.is_dictionary(column.type) and column.type.ordered and column.num_chunks:
+                declared = column.unify_dictionaries().chunk(0).dictionary
+                cells = replace(self.sample, count=len(declared), table=pa.table({name: declared}))
+                orders[name] = Columns(cells, schema, self.missing, ()).levels(name).coded().levels
+        return dict(sorted(orders.items()))
 
     def target_values(self) -> tuple[float, ...]:
         """The sample's distinct targets, sorted, if they are numbers."""
@@ -127,7 +141,12 @@ class Survey:
         index = table.schema.get_field_index(name)
         if index < 0 or self.looks[name].note == "nested":
             return None
-        return levels_of(table.column(index), self.missing)
+        return levels_of(flattened(table.column(index))[0], self.missing)
+
+    def _holds_lists(self, name: str) -> bool:
+        schema = self.sample.table.schema
+        index = schema.get_field_index(name)
+        return bool(self.profile(name).listed) or (index >= 0 and is_list(schema.field(index).type))
 
     def _units(self, notes: ColumnNotes, roles: tuple[str, ...]) -> tuple[UnitColumn, ...]:
         names = (note.name for note in notes.particular if note.role in roles)

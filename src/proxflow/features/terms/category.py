@@ -87,6 +87,8 @@ class CategorySurvey(Survey[Strings | None, Category | HashedColumn]):
     max_levels: int
     reference: str | None
     drop_first: bool
+    order: Strings | None
+    """The order that the column's type declares. Other levels follow, sorted."""
 
     def observe(self, chunk: Surveyed) -> Strings | None:
         found, _ = occurring(chunk.batch.codes(self.column).values)
@@ -108,6 +110,9 @@ class CategorySurvey(Survey[Strings | None, Category | HashedColumn]):
         if seen is None:
             return HashedColumn.of(self.column, self.column_name)
         levels = sorted_levels(seen.to_list())
+        if self.order is not None:
+            rank = {level: rank for rank, level in enumerate(self.order.to_list())}
+            levels.sort(key=lambda level: rank.get(level, len(rank)))
         return Category(self.column, join_bytes(map(str.encode, levels)), self._left_out(levels))
 
     def _left_out(self, levels: list[str]) -> int:
