@@ -41,6 +41,9 @@ SAVE = {
     "c.tsv": lambda table, path: table.to_csv(
         path, sep="\t", quoting=csv.QUOTE_ALL, lineterminator="\r\n"
     ),
+    "quoted.csv": lambda table, path: table.drop(columns="site").to_csv(
+        path, quoting=csv.QUOTE_NONNUMERIC
+    ),
     "d.parquet": lambda table, path: table.to_parquet(path, row_group_size=20),
 }
 

@@ -17,7 +17,7 @@ from proxflow.ingest.cells import Cells, Expected, Wanted
 from proxflow.ingest.dialect import Dialect, sniff
 from proxflow.ingest.footers import Footers
 from proxflow.ingest.header import HEADER_PADDING, bare, repeats
-from proxflow.ingest.levels import as_mask, is_text
+from proxflow.ingest.levels import as_mask, is_one_of, is_text
 from proxflow.ingest.limits import MIB, SAMPLE_BYTES, WIDE
 from proxflow.ingest.numbers import NO_NUMBER
 from proxflow.ingest.quotes import Quoting, Record
@@ -110,16 +110,22 @@ class DelimitedBlock:
         return place
 
     def _split_lines(self) -> list[pa.Array] | None:
-        """The cells, if there is no quoting and every line is plainly a row of data."""
+        """The cells, if every line is plainly a row of data and quotes only wrap whole cells."""
         data, quoting = self.text.data, self.dialect.quoting
-        if quoting.escape or quoting.occurs_in(data):
-            return None
         lines = pa.array(filter(None, data.splitlines()), pa.string())
         rows = pc.split_pattern(lines, quoting.delimiter)
         doubtful = {"", *map(bare, self.dialect.header[:1])}
         width = len(self.dialect.names)
         plain = all(len(r) == width and bare(r[0].as_py()).strip() not in doubtful for r in rows)
-        return [rows.flatten()] if plain else None
+        if quoting.escape or not plain:
+            return None
+        cells, quote = rows.flatten(), quoting.quote
+        if not quote or not quoting.occurs_in(data):
+            return [cells]
+        opened = cells.filter(pc.starts_with(cells, quote))
+        closed = as_mask(pc.ends_with(opened, quote)) & ~is_one_of(opened, (quote,))
+        is_simple = closed.all() and 2 * len(opened) == data.count(quote.encode())
+        return [pc.ascii_trim(cells, quote)] if is_simple else None
 
     def _checked(self, record: Record) -> pa.Array:
         if len(record.cells) != len(self.dialect.names):
