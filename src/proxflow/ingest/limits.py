@@ -18,11 +18,13 @@ SAMPLE_BYTES = MIB
 _PEAK_PER_BYTE = 12
 """A cell such as `0,` grows to eight bytes, which are held twice while a block is typed."""
 _BLOCKS_IN_FLIGHT_PER_SLOT = 4
+_LEAST_PER_COLUMN = 1024
+"""A block costs some work for each column, which only enough rows make up for."""
 
 
-def block_bytes(total: int, budget: Budget | None) -> int:
+def block_bytes(total: int, budget: Budget | None, columns: int = 0) -> int:
     """Enough blocks to keep the cores busy on `total` bytes, each small enough for `budget`."""
-    size = min(max(total // 8, 2 * MIB), 16 * MIB)
+    size = min(max(total // 8, 2 * MIB, _LEAST_PER_COLUMN * columns), 16 * MIB)
     if budget is None:
         return size
     in_flight = _BLOCKS_IN_FLIGHT_PER_SLOT * budget.slots + 3

@@ -52,7 +52,8 @@ class _RowGroups:
     first_row: int
 
     def cells(self, wanted: Wanted) -> Cells:
-        with _open(self.file.source) as parquet:
+        source = self.file.source
+        with _open(source, _footer(source) if source.version else None) as parquet:
             columns = self.file.columns(wanted.names)
             table = parquet.read_row_groups(self.groups, columns, use_threads=False)
         return self.file.cells(table, wanted.names, self.first_row)
@@ -70,7 +71,7 @@ class _Batch:
 
 class ParquetReader:
     def __init__(self, source: Source, expected: Expected) -> None:
-        with _open(source) as parquet:
+        with _open(source, None) as parquet:
             self.footer, schema = parquet.metadata, parquet.schema_arrow
         self.names, self.types = expected.rename(schema.names, source.name), schema.types
         expected.check(self.names, source.name)
@@ -99,7 +100,7 @@ class ParquetReader:
     def _matrices(self, plain: list[int], step: int, size: int) -> Iterator[MatrixBlock]:
         """A few rows of every column at a time would cost an object for each column and block."""
         first_row = 0
-        with _open(self.file.source) as parquet:
+        with _open(self.file.source, self.footer) as parquet:
             for group in range(self.footer.num_row_groups):
                 if not (rows := self.footer.row_group(group).num_rows):
                     continue
@@ -158,7 +159,7 @@ class ParquetReader:
             yield _RowGroups(self.file, range(start, self.footer.num_row_groups), first_row)
 
     def _batches(self, group: int, rows: int, first_row: int) -> Iterator[_Batch]:
-        with _open(self.file.source) as parquet:
+        with _open(self.file.source, self.footer) as parquet:
             for batch in parquet.iter_batches(rows, [group], use_threads=False):
                 yield _Batch(self.file, pa.Table.from_batches([batch]), first_row)
                 first_row += batch.num_rows
@@ -182,7 +183,7 @@ class ParquetReader:
         if not names:
             count = min(rows, self.footer.num_rows)
             return Cells(count, pa.table({}), row_place(self.file.source.name, 0))
-        with _open(self.file.source) as parquet:
+        with _open(self.file.source, self.footer) as parquet:
             batches, size = [], 0
             for batch in parquet.iter_batches(min(rows, 500), columns=columns, use_threads=False):
                 batches.append(batch)
@@ -203,14 +204,14 @@ def _saved_as_categories(footer: pq.FileMetaData) -> list[int]:
 
 
 @contextmanager
-def _open(source: Source) -> Iterator[pq.ParquetFile]:
+def _open(source: Source, footer: pq.FileMetaData | None) -> Iterator[pq.ParquetFile]:
     with ExitStack() as stack:
         where = source.local or stack.enter_context(source.open(seekable=True))
         try:
             yield stack.enter_context(
                 pq.ParquetFile(
                     where,
-                    metadata=_footer(source) if source.version else None,
+                    metadata=footer,
                     buffer_size=MIB // 16,
                     pre_buffer=False,
                     # Spark's INT96 dates run to the year 9999, and nanoseconds end in 2262.
@@ -228,5 +229,5 @@ def _open(source: Source) -> Iterator[pq.ParquetFile]:
 @lru_cache(maxsize=2)
 def _footer(source: Source) -> pq.FileMetaData:
     """It lists every row group, so parsing it again for each would take quadratic time."""
-    with source.open(seekable=True) as stream:
-        return pq.read_metadata(stream)
+    with _open(source, None) as parquet:
+        return parquet.metadata

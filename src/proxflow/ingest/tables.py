@@ -89,7 +89,7 @@ def read_blocks(
         # With nothing but features in the file, a row of empty cells is a row of missing values.
         only_features = set(reader.names) <= set(plan.required)
         wanted = replace(plan.wanted(kept), keep_empty_rows=only_features)
-        for raw in reader.blocks(files.block_bytes):
+        for raw in reader.blocks(files.block_bytes(schema)):
             yield Block(raw, plan, wanted, kept)
 
 
@@ -152,10 +152,9 @@ class _Files:
         others = len(self.sources) - 1
         return self.sources[0].name + (f" (with {others} more)" if others else "")
 
-    @property
-    def block_bytes(self) -> int:
+    def block_bytes(self, schema: Schema) -> int:
         total = sum(s.size * (_USUAL_COMPRESSION if s.compression else 1) for s in self.sources)
-        return block_bytes(total, self.budget)
+        return block_bytes(total, self.budget, len(schema.columns))
 
     def expected(self, plan: RowPlan) -> Expected:
         return Expected(
@@ -164,7 +163,7 @@ class _Files:
 
     def tasks(self, plan: RowPlan) -> Iterator[Task]:
         """Given enough files, a worker reads a whole one. Otherwise the driver cuts blocks."""
-        size, expected = self.block_bytes, self.expected(plan)
+        size, expected = self.block_bytes(plan.schema), self.expected(plan)
         share = sum(source.size for source in self.sources) / (
             self.budget.slots if self.budget else 1
         )
