@@ -17,7 +17,7 @@ from proxflow.features.featurizer import MAX_ADDRESSES, Encoded, Featurizer
 from proxflow.features.learn import learn
 from proxflow.features.origins import trace
 from proxflow.features.room import require_room
-from proxflow.features.sparse import occurrences
+from proxflow.features.sorting import occurrences, sort_with_order
 from proxflow.progress import progress
 from proxflow.split import Split, SplitChunk
 
@@ -45,7 +45,9 @@ def featurize(
                 advance(stored.chunk.rows)
 
     addresses = np.flatnonzero(counts != 0)
-    addresses = addresses[np.argsort(-counts[addresses], kind="stable")].astype(np.int32)
+    counts = counts[addresses]
+    _, by_count = sort_with_order(np.maximum(2**32 - 1 - counts, 0))
+    addresses, counts = addresses[by_count].astype(np.int32), counts[by_count]
     _check_width(featurizer.dense + len(addresses))
     traced = trace(featurizer, table.schema, addresses)
     return featurizer, Design(
@@ -55,7 +57,7 @@ def featurize(
         dense=featurizer.dense,
         address_space=space,
         addresses=addresses,
-        counts=counts[addresses],
+        counts=counts,
         inputs=traced.inputs,
         source=traced.source,
         group=traced.group,

@@ -15,6 +15,7 @@ from proxflow.arrays import Floats, Ints, Mask
 from proxflow.data.table import Csr, Schema
 from proxflow.features.batch import Batch
 from proxflow.features.record import Record
+from proxflow.features.sorting import sort_with_order
 from proxflow.features.sparse import counted
 from proxflow.features.term import DenseTerm, IndicatorTerm, SparseTerm, Term
 from proxflow.features.terms.bins import Bins
@@ -139,11 +140,11 @@ class Featurizer(Record):
 
     def shares(self, features: Ints) -> Iterator[Share]:
         """Distinct features, by their numbers, divided among the terms that have any."""
-        order = np.argsort(features)
-        cuts = features[order].searchsorted(self.starts)
+        features, order = sort_with_order(features)
+        cuts = features.searchsorted(self.starts)
         for t in np.flatnonzero(np.diff(cuts)):
-            where = order[cuts[t] : cuts[t + 1]]
-            yield Share(self.terms[t], where, features[where] - self.starts[t])
+            own = slice(cuts[t], cuts[t + 1])
+            yield Share(self.terms[t], order[own], features[own] - self.starts[t])
 
     def pruned(self, features: Ints) -> tuple["Featurizer", Ints]:
         """A featurizer that knows only what these features need, and their numbers in it."""

@@ -11,10 +11,10 @@ import numpy as np
 
 from proxflow.arrays import Ints
 from proxflow.data.executor import Budget
-from proxflow.data.spans import starts_of
 from proxflow.features.batch import Batch
 from proxflow.features.record import Record, are_rising_indices
 from proxflow.features.room import require_room
+from proxflow.features.sorting import distinct
 from proxflow.features.survey import Survey, Surveyed
 from proxflow.kernels.hashing import find_keys
 
@@ -25,12 +25,6 @@ _BYTES_PER_KEY = 64
 
 def to_keys(hashes: Ints, bits: int) -> Ints:
     return (np.abs(hashes) & (1 << bits) - 1).astype(np.int32)
-
-
-def distinct(keys: Ints) -> Ints:
-    """Sorted. On integers this is several times faster than `np.unique`."""
-    keys = np.sort(keys)
-    return np.append(keys[:1], keys[1:][keys[1:] != keys[:-1]])
 
 
 @dataclass(frozen=True)
@@ -60,9 +54,10 @@ class KeySet(Record):
     def _directory(self) -> tuple[int, Ints, Ints]:
         """Keys are evenly spread, so their leading bits leave about one candidate."""
         leading = min(len(self.keys).bit_length(), self.bits)
-        shift, keys = self.bits - leading, self.keys.astype(np.int32)
-        starts = starts_of(np.bincount(keys >> shift, minlength=1 << leading))
-        return shift, starts.astype(np.uint32), keys
+        shift = self.bits - leading
+        starts = np.zeros((1 << leading) + 1, np.int32)
+        np.cumsum(np.bincount(self.keys >> shift, minlength=1 << leading), out=starts[1:])
+        return shift, starts, np.append(self.keys.astype(np.uint32), np.uint32(1 << ALL_BITS))
 
 
 @dataclass(frozen=True)

@@ -1,19 +1,11 @@
 """Sets of strings, worked on by Arrow without a copy and without the GIL."""
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from proxflow.arrays import Ints
 from proxflow.data.table import Strings
 from proxflow.ingest.levels import from_strings, to_strings
-
-
-def occurring(codes: Ints) -> tuple[Ints, Ints]:
-    """The codes that occur, -1 aside, and how often."""
-    counts = np.bincount(codes + 1)[1:]
-    found = np.flatnonzero(counts)
-    return found, counts[found]
 
 
 def take(strings: Strings, indices: Ints) -> Strings:

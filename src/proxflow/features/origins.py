@@ -25,14 +25,18 @@ def trace(featurizer: Featurizer, schema: Schema, addresses: Ints) -> Traced:
     """Of the dense features and then `addresses`."""
     features = featurizer.numbers_of(addresses)
     named = schema.numeric + schema.categorical + schema.text
-    source, position, label = np.full((3, len(features)), -1)
+    source, position, label = (np.full(len(features), -1, np.int32) for _ in range(3))
     is_missing_flag = np.zeros(len(features), np.bool_)
     for t, share in enumerate(featurizer.shares(features)):
         origins = share.term.origins(share.places, schema)
-        source[share.where], position[share.where] = origins.source, origins.position
-        is_missing_flag[share.where] = origins.is_missing_flag
-        labels = {"source": origins.source, "term": len(named) + t, "feature": -1}
-        label[share.where] = labels[origins.grouped_by]
+        source[share.where] = origins.source
+        if origins.grouped_by != "feature":
+            by_source = origins.grouped_by == "source"
+            label[share.where] = origins.source if by_source else len(named) + t
+        if origins.is_missing_flag:
+            is_missing_flag[share.where] = True
+        if origins.position is not None:
+            position[share.where] = origins.position
 
     # Of the LIBSVM indices, only those that occur are inputs.
     is_index = source >= len(named)
@@ -40,19 +44,20 @@ def trace(featurizer: Featurizer, schema: Schema, addresses: Ints) -> Traced:
     source[is_index] = len(named) + ranks
     return Traced(
         inputs=named + tuple(map(str, indices.tolist())),
-        source=source.astype(np.int32),
+        source=source,
         group=_groups(label),
         is_missing_flag=is_missing_flag,
-        chain=np.where(position >= 0, source, -1).astype(np.int32),
-        position=position.astype(np.int32),
+        chain=np.where(position >= 0, source, -1),
+        position=position,
     )
 
 
 def _groups(label: Ints) -> Ints:
     """One group for each label, and one apiece for the features that have none."""
-    alone = label < 0
-    is_used = np.bincount(label[~alone]) > 0
-    group = np.empty(len(label), np.int32)
-    group[~alone] = np.cumsum(is_used)[label[~alone]] - 1
-    group[alone] = np.count_nonzero(is_used) + np.arange(np.count_nonzero(alone))
+    is_used = np.zeros(label.max(initial=-1) + 2, np.bool_)
+    is_used[label] = True
+    is_used[-1] = False
+    group = (np.cumsum(is_used, dtype=np.int32) - 1).take(label)
+    alone = np.flatnonzero(label < 0)
+    group[alone] = np.count_nonzero(is_used) + np.arange(len(alone))
     return group

@@ -19,15 +19,6 @@ def counted(starts: Ints, columns: Ints) -> Csr:
     return Csr(starts, columns[: starts[-1]], counts[: starts[-1]])
 
 
-def occurrences(columns: Ints) -> tuple[Ints, Ints]:
-    """The distinct columns in order, and how often each is listed."""
-    if columns.max(initial=0) > 2 * len(columns):
-        return np.unique(columns, return_counts=True)
-    counts = np.bincount(columns)
-    found = np.flatnonzero(counts)
-    return found, counts[found]
-
-
 def stack(blocks: Sequence[Csr]) -> Csr:
     """Blocks with values, one below the other."""
     if len(blocks) == 1:

@@ -26,7 +26,7 @@ class Origins:
     -1 for several columns."""
     grouped_by: Literal["source", "term", "feature"] = "source"
     is_missing_flag: bool = False
-    position: Ints | int = -1
+    position: Ints | None = None
     """A bin's rank in its column."""
 
 

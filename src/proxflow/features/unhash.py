@@ -18,6 +18,7 @@ from proxflow.data.records import unpack
 from proxflow.data.table import Rows, Schema, Table
 from proxflow.features.batch import Batch
 from proxflow.features.keys import ALL_BITS, KeySet
+from proxflow.features.sorting import run_starts, sort_with_order
 from proxflow.kernels.hashing import count_distinct
 
 _CANDIDATES = 4
@@ -108,20 +109,16 @@ def _distinct(hashes: Ints) -> tuple[Ints, Ints]:
 
 def _sum_by_tag(tags: Ints, counts: Ints) -> tuple[Ints, Ints]:
     """The first place of each tag, by rising tag, and its total count."""
-    pairs = np.sort(tags << 32 | np.arange(len(tags)))
-    order, runs = pairs & 0xFFFFFFFF, _run_starts(pairs >> 32)
+    tags, order = sort_with_order(tags)
+    runs = run_starts(tags)
     return order[runs], np.add.reduceat(counts[order], runs)
 
 
 def _leaders(keys: Ints, counts: Ints, each: int) -> Ints:
     """The places of the `each` highest counts in every run of one key; earlier wins a tie."""
-    runs, lead = _run_starts(keys), np.zeros(len(counts), np.bool_)
+    runs, lead = run_starts(keys), np.zeros(len(counts), np.bool_)
     rank = counts * len(counts) + np.arange(len(counts))[::-1]
     for _ in range(each):
         highest = np.maximum.reduceat(np.where(lead, 0, rank), runs)
         lead[len(counts) - 1 - highest[highest > 0] % max(len(counts), 1)] = True
     return np.flatnonzero(lead)
-
-
-def _run_starts(values: Ints) -> Ints:
-    return np.flatnonzero(np.diff(values, prepend=-1))

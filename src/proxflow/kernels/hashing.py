@@ -11,6 +11,7 @@ from proxflow.kernels.jit import inlined, kernel
 PADDING = 4
 """Bytes that `hash_spans` may read past the end of a span."""
 
+_BATCH = 512
 _u32 = np.uint32
 _u64 = np.uint64
 
@@ -68,17 +69,21 @@ def hash_pairs(first: Ints, second: Ints, hashes: Ints) -> None:
 def find_keys(hashes: Ints, bits: int, shift: int, starts: Ints, keys: Ints, places: Ints) -> None:
     """The place of each abs(hash) mod 2^bits in the sorted `keys`, or -1.
 
-    The keys with `key >> shift == b` begin at `starts[b]`.
+    `keys` ends with an extra one, above all others. Those with `key >> shift == b` begin at
+    `starts[b]`. The first two loops have no branch, so their cache misses overlap.
     """
-    for i in range(len(hashes)):
-        key = abs(hashes[i]) & (1 << bits) - 1
-        bucket = _u64(key >> shift)
-        found = -1
-        for k in range(starts[bucket], starts[bucket + _u64(1)]):
-            if keys[k] == key:
-                found = k
-                break
-        places[i] = found
+    mask = (1 << bits) - 1
+    for begin in range(0, len(hashes), _BATCH):
+        batch, found = hashes[begin : begin + _BATCH], places[begin : begin + _BATCH]
+        for i in range(len(batch)):
+            found[i] = starts[_u64((abs(batch[i]) & mask) >> shift)]
+        for i in range(len(batch)):
+            found[i] += keys[_u64(found[i])] < abs(batch[i]) & mask
+        for i in range(len(batch)):
+            key, k = abs(batch[i]) & mask, found[i]
+            while keys[_u64(k)] < key:
+                k += 1
+            found[i] = k if keys[_u64(k)] == key else -1
 
 
 @kernel

@@ -7,7 +7,8 @@ import numpy as np
 from proxflow.data.spans import murmur
 from proxflow.data.table import Schema
 from proxflow.features.batch import Batch
-from proxflow.features.keys import ALL_BITS, KeySet, distinct, to_keys
+from proxflow.features.keys import ALL_BITS, KeySet, to_keys
+from proxflow.features.sorting import distinct
 from proxflow.features.terms.category import Category
 
 _LEAST_BITS = 24

@@ -12,8 +12,9 @@ from proxflow.data.spans import join_bytes
 from proxflow.data.table import Schema, Strings
 from proxflow.errors import ProxflowError
 from proxflow.features.batch import Batch, PerRow
-from proxflow.features.levels import index_in, occurring, take, union
+from proxflow.features.levels import index_in, take, union
 from proxflow.features.record import are_offsets
+from proxflow.features.sorting import occurrences
 from proxflow.features.survey import Survey, Surveyed
 from proxflow.features.term import NO_PLACE, IndicatorTerm, Origins
 from proxflow.features.terms.hashed import HashedColumn
@@ -91,7 +92,7 @@ class CategorySurvey(Survey[Strings | None, Category | HashedColumn]):
     """The order that the column's type declares. Other levels follow, sorted."""
 
     def observe(self, chunk: Surveyed) -> Strings | None:
-        found, _ = occurring(chunk.batch.codes(self.column).values)
+        found, _ = occurrences(chunk.batch.codes(self.column).values)
         levels = chunk.batch.rows.categorical[self.column].levels
         return take(levels, found) if len(found) <= self.max_levels else None
 

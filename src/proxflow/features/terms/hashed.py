@@ -14,9 +14,9 @@ from proxflow.arrays import Ints
 from proxflow.data.spans import murmur
 from proxflow.data.table import Schema, Strings
 from proxflow.features.batch import Batch, PerRow
-from proxflow.features.keys import KeySet, distinct
-from proxflow.features.levels import occurring
+from proxflow.features.keys import KeySet
 from proxflow.features.record import are_indices
+from proxflow.features.sorting import occurrences, run_starts, sort_with_order
 from proxflow.features.term import NO_PLACE, IndicatorTerm, Origins
 from proxflow.features.terms.numbers import missing_name
 from proxflow.features.unhash import Mentions, Naming
@@ -41,7 +41,7 @@ class HashedColumn:
         return batch.by_level(self.column, _level_hashes, self.salt)
 
     def occurring_hashes(self, batch: Batch) -> Iterator[Ints]:
-        found, _ = occurring(self.codes(batch).values)
+        found, _ = occurrences(self.codes(batch).values)
         yield murmur(batch.rows.categorical[self.column].levels, self.salt)[found]
 
     def spell(self, batch: Batch, codes: Ints, schema: Schema) -> pa.Array:
@@ -66,11 +66,11 @@ class Hashed(IndicatorTerm):
 
     @classmethod
     def of(cls, columns: Sequence[HashedColumn], key_sets: Sequence[KeySet]) -> "Hashed":
-        keys = KeySet(key_sets[0].bits, distinct(np.concatenate([own.keys for own in key_sets])))
-        owners = np.zeros(len(keys), np.int32)
-        for j in reversed(range(len(columns)) if len(columns) > 1 else ()):
-            owners[keys.keys.searchsorted(key_sets[j].keys)] = j
-        return cls(tuple(columns), keys, owners)
+        keys, order = sort_with_order(np.concatenate([own.keys for own in key_sets]))
+        firsts = run_starts(keys)
+        owners = np.arange(len(columns), dtype=np.int32).repeat(list(map(len, key_sets)))
+        shared = KeySet(key_sets[0].bits, keys[firsts].astype(np.int32))
+        return cls(tuple(columns), shared, owners[order[firsts]])
 
     @property
     def size(self) -> int:
@@ -100,8 +100,8 @@ class Hashed(IndicatorTerm):
         return names
 
     def origins(self, places: Ints, schema: Schema) -> Origins:
-        owners = np.append(places[places < self.width], self.owners[self._keys_among(places)])
-        return Origins(len(schema.numeric) + np.array([c.column for c in self.columns])[owners])
+        sources = np.array([len(schema.numeric) + c.column for c in self.columns], np.int32)
+        return Origins(np.append(sources, sources.take(self.owners)).take(places))
 
     def pruned(self, places: Ints) -> tuple["Hashed", Ints]:
         kept = self._keys_among(places)
@@ -114,7 +114,7 @@ class Hashed(IndicatorTerm):
         return owned and columns and self.keys.is_sound()
 
     def _keys_among(self, places: Ints) -> Ints:
-        return places[places >= self.width] - self.width
+        return places[places.searchsorted(self.width) :] - self.width
 
     def _places_of(self, levels: Strings, j: int) -> Ints:
         found = self.keys.find(murmur(levels, self.columns[j].salt))

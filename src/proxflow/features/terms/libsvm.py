@@ -9,7 +9,8 @@ from proxflow.arrays import Floats, Ints
 from proxflow.data.table import Csr, Rows, Schema
 from proxflow.features.batch import Batch
 from proxflow.features.record import are_rising_indices
-from proxflow.features.sparse import keep_entries, occurrences
+from proxflow.features.sorting import occurrences
+from proxflow.features.sparse import keep_entries
 from proxflow.features.survey import Survey, Surveyed
 from proxflow.features.term import DenseTerm, Origins, SparseTerm
 from proxflow.features.unhash import Naming
