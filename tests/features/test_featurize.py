@@ -7,6 +7,7 @@ from made_tables import (
     EXECUTOR,
     PicklingExecutor,
     documents,
+    every_term,
     make_table,
     mixed_columns,
     parts_of,
@@ -244,7 +245,8 @@ def test_names_come_in_the_order_asked():
 
 
 def test_a_stored_featurizer_and_design_come_back(tmp_path):
-    done = prepare(make_table(**mixed_columns(), chunk=50), max_levels=10, bins=3)
+    table, features = every_term(chunk=50)
+    done = prepare(table, **features)
     stored = featurize(done.table, done.split, done.features, ZarrSink(tmp_path / "rows"), EXECUTOR)
     save_record(tmp_path, "featurizer", stored[0])
     featurizer = load_record(tmp_path, "featurizer", Featurizer)

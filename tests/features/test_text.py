@@ -20,7 +20,7 @@ from sklearn.feature_extraction.text import HashingVectorizer, TfidfTransformer
 from proxflow.data.spans import murmur
 from proxflow.features import characters, tokenizer
 from proxflow.features.tokenizer import Tokenizer
-from proxflow.kernels.tokens import BLANK, CAPITAL, LETTER
+from proxflow.kernels.tokens import BLANK, LETTER
 
 SEEDED = settings(max_examples=60, deadline=None, derandomize=True, database=None)
 AWKWARD = [
@@ -121,7 +121,11 @@ def test_the_kinds_of_characters_are_pythons():
     kinds = characters.character_kinds(any_script=False)
     for kind, pattern in ((LETTER, r"\w"), (BLANK, r"\s")):
         assert list(np.flatnonzero(kinds & kind)) == list(map(ord, re.findall(pattern, everything)))
-    assert all(kinds[ord(c)] & CAPITAL for c in everything[128:] if c.lower() != c)
+
+
+def test_every_capital_is_lowered():
+    capitals = [c for c in map(chr, range(sys.maxunicode + 1)) if c.lower() != c]
+    assert_counts_match([f"a{c}b" for c in capitals], 1, 20)
 
 
 @pytest.mark.parametrize(

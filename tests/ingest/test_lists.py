@@ -12,6 +12,8 @@ from read_tables import read, stored
 from running import run
 
 from proxflow import ProxflowError, ProxRegressor, load
+from proxflow.config import DataConfig
+from proxflow.ingest import read_blocks
 
 RNG = np.random.default_rng(0)
 EFFECTS = {"new": 1.0, "sale": -2.0, "2020-01-01": 0.5}
@@ -54,6 +56,12 @@ def test_lists_in_a_file_are_learned_and_predicted(tmp_path, name):
         ProxflowError, match=r"row 1, column 'tags': this is a list written as text"
     ):
         model.predict({"tags": "['new']", "codes": [1]})
+
+
+def test_a_list_from_json_can_be_kept_beside_the_predictions(tmp_path):
+    schema = read(path := save(FRAME, tmp_path / "data.jsonl")).schema
+    (block,) = read_blocks(schema, [path], DataConfig(), keep=["tags"])
+    assert [cell and json.loads(cell) for cell in block.parse().kept["tags"].to_pylist()] == TAGS
 
 
 @pytest.mark.parametrize(

@@ -60,6 +60,7 @@ def test_a_model_of_any_features_gives_the_designs_margins(designs, share, tmp_p
         expected = done.matrix(-1) @ weights + 1 + rows.offset
         np.testing.assert_allclose(margins.values[:, 0], expected, atol=1e-9)
         assert not margins.unseen.any()
+        assert model.linear.margins(rows, np.arange(0)).values.shape == (0, 1)
         np.testing.assert_allclose(
             model.linear.margins(rows, np.array([7])).values, [expected[[7]]]
         )
@@ -90,15 +91,16 @@ def test_no_value_that_the_model_does_not_use_can_be_read_from_it(tmp_path):
     assert model.linear.margins(rows_of(new)).unseen.tolist() == [52, 52, 0]
 
 
-@pytest.mark.parametrize("name", ["text", "every_term"])
+@pytest.mark.parametrize("name", ["text", "every_term", "libsvm"])
 def test_a_model_of_format_1_keeps_its_tokenizer_and_hash_size(name, tmp_path):
     expected = json.loads((FORMAT_1 / name / "expected.json").read_bytes())
     old = proxflow.load(FORMAT_1 / name)
     old.save(tmp_path)
     assert json.loads((tmp_path / "model.json").read_bytes())["format_version"] == 2
+    rows = csr_array(expected["rows"]) if name == "libsvm" else pd.DataFrame(expected["rows"])
+    rounding = 0 if name == "text" else 1e-14  # Dense sums are in the order of the machine's BLAS.
     for model in (old, proxflow.load(tmp_path)):
-        margins = model.decision_function(pd.DataFrame(expected["rows"]))
-        np.testing.assert_allclose(margins, expected["margins"], rtol=0, atol=1e-14)
+        np.testing.assert_allclose(model.decision_function(rows), expected["margins"], 0, rounding)
 
 
 def replace_arrays(folder, content):

@@ -1,5 +1,6 @@
 """Columns whose cells are lists of words or codes."""
 
+import json
 from collections.abc import Iterable
 from typing import Any
 
@@ -9,7 +10,7 @@ import pyarrow.compute as pc
 
 from proxflow.arrays import Ints
 from proxflow.data.spans import starts_of
-from proxflow.ingest.levels import is_text, plain, spell_mixed
+from proxflow.ingest.levels import is_text, plain, spell, spell_mixed
 
 SEQUENCES = (list, tuple, set, frozenset, np.ndarray)
 
@@ -39,6 +40,15 @@ def flattened(column: pa.ChunkedArray) -> tuple[pa.ChunkedArray, Ints]:
         is_gap = column.is_null().to_numpy().repeat(lengths)
         items = plain(items).take(pa.array(np.cumsum(~is_gap) - 1, mask=is_gap))
     return items, starts_of(lengths)
+
+
+def as_text(column: pa.ChunkedArray) -> pa.Array:
+    """Of any JSON column, so that all blocks agree on its type. A list is a JSON array of text."""
+    if not is_list(column.type):
+        return spell(column.combine_chunks())
+    lists = column.cast(pa.large_list(pa.large_string())).to_pylist()
+    cells = [None if cell is None else json.dumps(cell, ensure_ascii=False) for cell in lists]
+    return pa.array(cells, pa.large_string())
 
 
 def list_array(cells: Iterable[Any]) -> pa.Array | None:

@@ -14,9 +14,9 @@ from proxflow.errors import ProxflowError
 from proxflow.ingest.arrays import TARGET
 from proxflow.ingest.cells import Expected, RawBlock, Reader, Wanted, listed, match_names, unnamed
 from proxflow.ingest.formats import format_of, open_reader
-from proxflow.ingest.levels import spell
 from proxflow.ingest.limits import block_bytes
 from proxflow.ingest.listing import list_sources
+from proxflow.ingest.lists import as_text
 from proxflow.ingest.passes import Task, store, store_surveyed
 from proxflow.ingest.rows import RowPlan, build_rows
 from proxflow.ingest.sources import EmptyFileError, Source
@@ -46,7 +46,7 @@ class Block:
         cells = self.raw.cells(self.wanted)
         kept = cells.table.select(self.keep)
         if not cells.uniform_types:
-            kept = pa.table({name: spell(kept[name].combine_chunks()) for name in self.keep})
+            kept = pa.table({name: as_text(kept[name]) for name in self.keep})
         return Parsed(build_rows(cells, self.plan)[0], kept)
 
 

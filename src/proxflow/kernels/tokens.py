@@ -47,12 +47,22 @@ def _is_ascii(text: Array) -> bool:
     return bool(bits < 0x80)
 
 
+@inlined
+def _is_caseless(text: Array) -> bool:
+    """Whether it keeps to ASCII, U+0800 to U+0FFF (India, Thailand) and U+3000 to U+9FFF (China,
+    Japan). First bytes tell that without decoding."""
+    others = False
+    for i in range(len(text)):
+        others |= (text[i] >= 0xC0) & (text[i] != 0xE0) & (np.uint8(text[i] - 0xE3) > 6)
+    return not others
+
+
 @kernel
 def find_capitals(data: Array, starts: Ints, stops: Ints, kinds: Array, found: Mask) -> None:
     """Note which documents have a capital beyond ASCII."""
     for row in range(len(starts)):
         source = data[starts[row] : stops[row]]
-        seen, at = 0, len(source) if _is_ascii(source) else 0
+        seen, at = 0, len(source) if _is_caseless(source) else 0
         while at < len(source):
             kind, at = _character(source, at, kinds)
             seen |= kind
