@@ -4,7 +4,7 @@ import re
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import replace
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +19,7 @@ from proxflow.ingest.quotes import Record
 from proxflow.ingest.streams import TextBlock
 
 _TAIL_BYTES = 2**13
+_HEAD_ROWS, _TAIL_ROWS = 32, 100
 _LAST_ROWS = 6
 """A total may have a mean, a count and the like below it."""
 _COLUMNS_AT_EACH_END = 4
@@ -49,7 +50,7 @@ class Footers:
         self.dialect, self.where = dialect, where
         self.width = width = len(dialect.names)
         self.seen = outer_columns(width)
-        full = [row for row in rows if len(row.cells) == width]
+        full = [row for row in rows[:_HEAD_ROWS] if len(row.cells) == width]
         self.head = [self._narrowed(row, row.lines.start + 1) for row in full]
         numeric = [self.seen.index(place) for place in dialect.numeric]
         self.numeric = sorted({*numeric[:_COLUMNS_AT_EACH_END], *numeric[-_COLUMNS_AT_EACH_END:]})
@@ -95,8 +96,10 @@ class Footers:
         quoting, rows = quoting.settled_by(data), []
         if quoting.first_unclosed(data) is None:  # Else the parser names the line.
             lines = data.splitlines(keepends=True)
-            ends = np.cumsum([0, *(text.endswith(quoting.newline) for text in lines)]) + line
-            for row in quoting.records(data):
+            ends = list(
+                accumulate((text.endswith(quoting.newline) for text in lines), initial=line)
+            )
+            for row in deque(quoting.records(data), _TAIL_ROWS):
                 span = range(ends[row.lines.start], ends[row.lines.stop - 1] + 1)
                 rows += [] if row.is_blank else [Record(row.cells, span)]
         return rows
@@ -162,9 +165,11 @@ class Footers:
         if not self.numeric or len(rows) < 3:
             return []
         decimal, values = self._numbers(rows)
-        labels = [_label(row) for row in rows]
+        is_labelled = any(map(_label, candidates))
+        labels = [_label(row) if is_labelled else "" for row in rows]
         plain = np.array([not label for label in labels])
-        at = [i for i, row in enumerate(rows) if any(row is other for other in candidates)]
+        lines = {row.lines for row in candidates}
+        at = [i for i, row in enumerate(rows) if row.lines in lines]
         outsized = {i: _is_outsized(values, plain, i) for i in at}
         # A label that recurs, such as the rating Average, is a level.
         at = [i for i in at if outsized[i] or (labels[i] and labels.count(labels[i]) == 1)] + [

@@ -62,7 +62,8 @@ class Quoting:
 
     def settled_by(self, data: bytes) -> "Quoting":
         """A backslash is an escape if the quotes pair up much better that way."""
-        if self.settled or not self.occurs_in(data) or f"\\{self.quote}".encode() not in data:
+        # A search for one byte is many times quicker than one for two.
+        if self.settled or b"\\" not in data or f"\\{self.quote}".encode() not in data:
             return self
         plain = replace(self, settled=True)
         escaping = replace(plain, escape="\\")
