@@ -204,3 +204,9 @@ def test_subtotals_are_refused_by_line(tmp_path, label):
 def test_a_row_that_was_commented_out_is_told_from_a_missing_value(tmp_path):
     found = stored(read(write(tmp_path, "x,y\n1.5,0\n#2.5,1\n#N/A,1\n3.5,0\n4.5,1\n")))
     assert found["x"] == [1.5, None, 3.5, 4.5]
+
+
+@pytest.mark.parametrize("delimiter", [",", "   "])
+def test_a_last_row_of_missing_values_is_no_footer(tmp_path, delimiter):
+    text = "a,b,y\n" + "1.5,2,0\n" * 5 + "\nNA,NA,1\n"
+    assert stored(read(write(tmp_path, text.replace(",", delimiter))))["a"] == [1.5] * 5 + [None]

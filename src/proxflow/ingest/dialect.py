@@ -21,6 +21,7 @@ from proxflow.ingest.header import (
     usual_width,
 )
 from proxflow.ingest.limits import SAMPLE_BYTES
+from proxflow.ingest.numbers import NO_NUMBER
 from proxflow.ingest.quotes import Quoting, Record
 from proxflow.ingest.sources import EmptyFileError
 from proxflow.ingest.streams import TextBlock
@@ -65,8 +66,9 @@ class Dialect:
     """Whether the file starts with one."""
 
     def numbers_in(self, row: Record) -> int:
-        cells = (row.cells[place] for place in self.numeric if place < len(row.cells))
-        return sum(map(_is_number, cells))
+        """A number that is spelled as missing counts too."""
+        cells = (row.cells[place].strip() for place in self.numeric if place < len(row.cells))
+        return sum(_is_number(cell) or cell in NO_NUMBER for cell in filter(None, cells))
 
     def without_comments(self, data: bytes) -> bytes:
         """Their lines stay, empty, so that later lines keep their numbers."""
