@@ -106,7 +106,9 @@ class Footers:
             return False
         if not is_full and (_NOTE.match(text) or is_called_total(row)):
             return False
-        if not any(map(str.isalpha, text)) or (is_full and row.filled > 1 and not self.numeric):
+        if not any(map(str.isalpha, text)) or (
+            is_full and row.filled > 1 and not self.dialect.numeric
+        ):
             return True
         numbers = self.dialect.numbers_in(row)
         if self.dialect.quoting.delimiter == " ":  # A sentence may have a year in it.
@@ -126,7 +128,7 @@ class Footers:
         if len(row.cells) != self.width or self.dialect.quoting.aligned:
             worded = _COUNT.fullmatch(_text(row)) or _NOTE.match(_text(row)) or is_called_total(row)
             return bool(is_apart or is_prose or is_misfit or worded or is_rule(row))
-        if self.dialect.numbers_in(row) or (row.filled > 1 and not self.numeric):
+        if self.dialect.numbers_in(row) or (row.filled > 1 and not self.dialect.numeric):
             return is_apart or is_misfit or ":" in first
         if _NOTE.match(_text(row)) or _COUNT.fullmatch(_text(row)):
             return True

@@ -46,8 +46,9 @@ class Totals:
         self, tail: list[Record], top: list[Record], columns: ColumnReader
     ) -> list[Record]:
         """In a short file, the tail and the head overlap."""
-        by_line = {row.lines.start: row for row in (*self.head, *self._narrowed(tail))}
-        rows = list(by_line.values())[len(top) :]
+        tail = self._narrowed(tail)
+        above = [row for row in self.head if tail and row.lines.start < tail[0].lines.start]
+        rows = (above + tail)[len(top) :]
         last = [row for row in rows[-LAST_ROWS:] if _label(row)]
         last += [row for row in rows[-LAST_ROWS:] if not _label(row)][-1:]
         return self._summaries(last, rows, columns)

@@ -23,6 +23,7 @@ class Reading:
     quote: str
     encoding: str
     missing: tuple[str, ...]
+    escape: str = "auto"
 
     @classmethod
     def of(cls, data: DataConfig) -> "Reading":
