@@ -16,7 +16,7 @@ from typing import IO, Any, Protocol
 from proxflow import progress
 from proxflow.data.executor import Budget, Executor
 from proxflow.data.machine import release_memory
-from proxflow.data.threads import ThreadExecutor
+from proxflow.data.threads import ThreadExecutor, serial_blas
 from proxflow.errors import ProxflowError
 from proxflow.pipeline import console
 from proxflow.pipeline.cache import Cache
@@ -206,12 +206,14 @@ def serve() -> None:
             os._exit(0)
 
     with loading():
+        import scipy.linalg  # noqa: F401  Its BLAS can be limited only once it is loaded.
+
         import proxflow.pipeline.stages  # noqa: F401
     threading.Thread(target=listen, daemon=True).start()
     plan, cache, budget, level = requests.get()
     console.speak(max(level, logging.WARNING))
     lane = Here(plan, cache, ThreadExecutor.within(budget))
-    with suppress(BrokenPipeError):
+    with serial_blas(), suppress(BrokenPipeError):
         _send(None, answers)
         while True:
             _send(_Account.of(lane, requests.get()), answers)
