@@ -28,6 +28,7 @@ from proxflow.config.effects import DEFAULTS
 from proxflow.config.settings import ClusterConfig
 from proxflow.data.executor import Executor
 from proxflow.data.machine import local_budget
+from proxflow.data.threads import serial_blas
 from proxflow.errors import ProxflowError
 
 T = TypeVar("T")
@@ -98,6 +99,7 @@ class _Launch:
             on_failure.callback(self._stop)
             self.folder.mkdir(parents=True, exist_ok=True)
             self._configure_dask()
+            self._limit_blas()
             executor = kinds.get(self.config.kind, self._batch)()
             on_failure.pop_all()
             return executor
@@ -117,6 +119,12 @@ class _Launch:
         for logger in map(logging.getLogger, NOISY_LOGGERS):
             self.stack.callback(logger.setLevel, logger.level)
             logger.setLevel(logging.CRITICAL)
+
+    def _limit_blas(self) -> None:
+        """Its idle threads would spin during each pass, on cores that workers may share."""
+        import scipy.linalg  # noqa: F401  Its BLAS can be limited only once it is loaded.
+
+        self.stack.enter_context(serial_blas())
 
     def _local(self) -> Executor:
         options = self.config.options

@@ -12,7 +12,6 @@ import pyarrow as pa
 from distributed import LocalCluster, Nanny, Worker
 
 from proxflow.cluster.privacy import LOOPBACK, PRIVATE_ADDRESS
-from proxflow.data.threads import serial_blas
 
 
 def local_cluster(slots: int, options: Mapping[str, Any], stack: ExitStack) -> LocalCluster:
@@ -58,13 +57,10 @@ def _private(server: type) -> type:
 
 @contextmanager
 def _native_threads(count: int) -> Iterator[None]:
-    """Keep Arrow to the run's cores. BLAS gets one, or its idle threads spin during a pass."""
-    import scipy.linalg  # noqa: F401  Its BLAS can be limited only once it is loaded.
-
+    """Keep Arrow to the run's cores."""
     before = pa.cpu_count()
     pa.set_cpu_count(count)
     try:
-        with serial_blas():
-            yield
+        yield
     finally:
         pa.set_cpu_count(before)

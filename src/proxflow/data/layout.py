@@ -3,7 +3,7 @@
 Arrays whose names differ only in a position, such as `categorical.0.codes` and
 `categorical.1.codes`, are the members of one Zarr array, `categorical.codes`. So the number of
 files does not grow with the columns. Members with an entry for each row are stacked along a new
-first axis. Others follow each other along their own, and the attribute `offsets` says where.
+first axis. Others follow each other in one dimension, and the attribute `offsets` says where.
 """
 
 import math
@@ -33,10 +33,10 @@ class ZarrArray:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        first = next(iter(self.members.values()))
+        first, *others = self.members.values()
         if self.stacked:
             return (len(self.members), *first)
-        return (self._offsets()[-1], *first[1:]) if first else ()
+        return (self._offsets()[-1],) if others else tuple(first)
 
     @property
     def nbytes(self) -> int:
@@ -59,7 +59,7 @@ class ZarrArray:
         return views
 
     def metadata(self, rows: int | None) -> dict[str, Any]:
-        shape, ragged = self.shape, not self.stacked and self.name not in self.members
+        shape, ragged = self.shape, not self.stacked and len(self.members) > 1
         dimensions = [f"{self.name}_{axis}" for axis in range(len(shape))]
         own = range(1 if self.stacked or ragged else 0, len(shape))
         if along_rows := [axis for axis in own if shape[axis] == rows]:
@@ -78,11 +78,11 @@ class ZarrArray:
                 {"name": "crc32c"},
             ],
             "fill_value": np.zeros((), self.dtype).item(),
-            "attributes": {"offsets": self._offsets()} if ragged and shape else {},
+            "attributes": {"offsets": self._offsets()} if ragged else {},
         }
 
     def _offsets(self) -> list[int]:
-        return [0, *accumulate(shape[0] for shape in self.members.values())]
+        return [0, *accumulate(map(math.prod, self.members.values()))]
 
 
 def lay_out(arrays: Arrays, rows: int | None) -> list[ZarrArray]:
@@ -90,8 +90,7 @@ def lay_out(arrays: Arrays, rows: int | None) -> list[ZarrArray]:
     families: dict[str, dict[object, dict[str, tuple[int, ...]]]] = {}
     for name, array in arrays.items():
         family = ".".join(part for part in name.split(".") if not part.isdigit()) or "values"
-        kind = (array.dtype, array.ndim, array.shape[1:])
-        families.setdefault(family, {}).setdefault(kind, {})[name] = array.shape
+        families.setdefault(family, {}).setdefault(array.dtype, {})[name] = array.shape
     laid_out = []
     for family, kinds in families.items():
         for number, members in enumerate(kinds.values()):

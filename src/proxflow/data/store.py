@@ -92,6 +92,8 @@ class _Encoder:
             }
         if isinstance(value, tuple | list):
             return [self.encode(item, f"{path}.{index}") for index, item in enumerate(value)]
+        if isinstance(value, frozenset):
+            return {"set": self.encode(sorted(value), path)}
         if isinstance(value, np.ndarray):
             self.arrays[key := path.removeprefix(".")] = value
             return {"array": key}
@@ -120,6 +122,8 @@ class _Decoder:
                 return tuple(map(self.decode, tree))
             case {"float": text}:
                 return float(text)
+            case {"set": items}:
+                return frozenset(self.decode(items))
             case {"array": key}:
                 return self.arrays[key]
             case {"strings": text}:

@@ -17,7 +17,7 @@ from proxflow.ingest.cells import Cells, Expected, RawBlock, Wanted, listed, row
 from proxflow.ingest.levels import as_ordered, spell_mixed
 from proxflow.ingest.limits import MAX_FEATURE_INDEX, block_bytes
 from proxflow.ingest.lists import SEQUENCES, list_array
-from proxflow.ingest.passes import Task, store_surveyed
+from proxflow.ingest.passes import BlockStore, ParsedBlock, Task, store_surveyed
 from proxflow.ingest.rows import RowPlan, build_rows
 from proxflow.ingest.survey import Survey, take_survey
 from proxflow.ingest.tables import unlabelled
@@ -212,6 +212,10 @@ class _Loaded:
 class _InMemory:
     tasks: Callable[[RowPlan], Iterator[Task]]
     name: str = _WHERE
+
+    def blocks(self, store: BlockStore, executor: Executor) -> Iterator[ParsedBlock]:
+        for blocks in executor.map("ingest", enumerate(self.tasks(store.plan)), store):
+            yield from blocks
 
 
 def _first_rows(first: _Frame, loaders: Sequence[Callable[[], Partition]]) -> Cells:

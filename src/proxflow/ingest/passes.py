@@ -27,11 +27,17 @@ Task = Iterable[RawBlock]
 """Blocks that one worker reads in turn."""
 
 
+@dataclass(frozen=True)
+class ParsedBlock:
+    chunk: Chunk | None
+    findings: Findings | None = None
+
+
 class Input(Protocol):
     @property
     def name(self) -> str: ...
 
-    def tasks(self, plan: RowPlan) -> Iterable[Task]: ...
+    def blocks(self, store: "BlockStore", executor: Executor) -> Iterable[ParsedBlock]: ...
 
 
 @dataclass
@@ -47,8 +53,10 @@ class Gathered:
     faults: dict[str, str] = field(default_factory=dict)
     gaps: dict[str, frozenset[str]] = field(default_factory=dict)
 
-    def add(self, chunk: Chunk | None, found: Findings) -> None:
-        self.chunks += [chunk] if chunk else []
+    def add(self, block: ParsedBlock) -> None:
+        self.chunks += [block.chunk] if block.chunk else []
+        if (found := block.findings) is None:
+            return
         self.dropped += found.dropped
         self.labels = merge_labels(self.labels, found.labels or {})
         self.filled += found.filled
@@ -61,20 +69,20 @@ class Gathered:
 
 
 @dataclass(frozen=True)
-class _Store:
+class BlockStore:
     plan: RowPlan
     wanted: Wanted
     sink: Sink
     prefix: str
 
-    def __call__(self, item: tuple[int, Task]) -> list[tuple[Chunk | None, Findings]]:
+    def __call__(self, item: tuple[int, Task]) -> list[ParsedBlock]:
         number, blocks = item
         results = []
         for part, block in enumerate(blocks):
             rows, found = build_rows(block.cells(self.wanted), self.plan)
             name = f"{self.prefix}-{number:05}-{part}"
             chunk = self.sink.write(name, rows.count, pack(rows)) if rows.count else None
-            results.append((chunk, found))
+            results.append(ParsedBlock(chunk, found))
         return results
 
 
@@ -85,7 +93,7 @@ def store_surveyed(
     notes = survey.notes()
     plan = _provisional(survey, notes, missing)
     wanted = replace(plan.wanted(), known=survey.names)
-    gathered = _sweep(_Store(plan, wanted, sink, "rows"), data, executor)
+    gathered = _sweep(BlockStore(plan, wanted, sink, "rows"), data, executor)
     if not gathered.faults:
         _require_rows(gathered, plan, data.name)
     survey = survey.revised(_totals(survey, plan, gathered))
@@ -116,7 +124,7 @@ def store(
     prefix: str = "test",
 ) -> Table:
     """Every block, by roles that are settled."""
-    gathered = _sweep(_Store(plan, plan.wanted(), sink, prefix), data, executor)
+    gathered = _sweep(BlockStore(plan, plan.wanted(), sink, prefix), data, executor)
     _require_rows(gathered, plan, data.name)
     return _table(plan, gathered, notes or ColumnNotes())
 
@@ -138,13 +146,12 @@ def _provisional(survey: Survey, notes: ColumnNotes, missing: tuple[str, ...]) -
     return RowPlan(survey.schema(notes), missing, frozenset(chain(unsettled, plain)), probes)
 
 
-def _sweep(work: _Store, data: Input, executor: Executor) -> Gathered:
+def _sweep(work: BlockStore, data: Input, executor: Executor) -> Gathered:
     gathered = Gathered(np.zeros(len(work.plan.schema.numeric), np.int64))
     with progress("ingest", unit="rows") as advance:
-        for results in executor.map("ingest", enumerate(data.tasks(work.plan)), work):
-            for chunk, found in results:
-                gathered.add(chunk, found)
-                advance(chunk.rows if chunk else 0)
+        for block in data.blocks(work, executor):
+            gathered.add(block)
+            advance(block.chunk.rows if block.chunk else 0)
     return gathered
 
 

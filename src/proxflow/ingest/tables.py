@@ -3,6 +3,8 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
 
 import pyarrow as pa
 
@@ -17,7 +19,8 @@ from proxflow.ingest.formats import format_of, open_reader
 from proxflow.ingest.limits import block_bytes
 from proxflow.ingest.listing import list_sources
 from proxflow.ingest.lists import as_text
-from proxflow.ingest.passes import Task, store, store_surveyed
+from proxflow.ingest.parsing import FileCaches, NoCache, merged, parse_files
+from proxflow.ingest.passes import BlockStore, ParsedBlock, Task, store, store_surveyed
 from proxflow.ingest.rows import RowPlan, build_rows
 from proxflow.ingest.sources import EmptyFileError, Source
 from proxflow.ingest.survey import Survey, take_survey
@@ -50,18 +53,25 @@ class Block:
         return Parsed(build_rows(cells, self.plan)[0], kept)
 
 
-def ingest(data: DataConfig, sink: Sink, executor: Executor) -> Table:
+def ingest(
+    data: DataConfig, sink: Sink, executor: Executor, caches: FileCaches | None = None
+) -> Table:
     """Read `data.path`, and infer the roles that `data` does not state."""
     sources, reader, survey = _survey(list_sources(data.path), data)
-    files = _Files(sources, data, executor.budget, foreign=False, first=reader)
+    files = _Files(sources, data, executor.budget, foreign=False, first=reader, caches=caches)
     return store_surveyed(survey, data.missing, files, sink, executor)
 
 
 def ingest_like(
-    schema: Schema, paths: Paths, data: DataConfig, sink: Sink, executor: Executor
+    schema: Schema,
+    paths: Paths,
+    data: DataConfig,
+    sink: Sink,
+    executor: Executor,
+    caches: FileCaches | None = None,
 ) -> Table:
     """Labelled rows by a model's schema. They are weighted if the files have the weights."""
-    files = _Files(list_sources(paths), data, executor.budget, foreign=True)
+    files = _Files(list_sources(paths), data, executor.budget, foreign=True, caches=caches)
     plan = RowPlan(replace(unlabelled(schema), target=schema.target), data.missing)
     readers = _open_each(files.sources, files.expected(plan))
     if schema.weight and schema.weight in next(readers)[1].names:
@@ -146,6 +156,7 @@ class _Files:
     budget: Budget | None
     foreign: bool
     first: Reader | None = None
+    caches: FileCaches | None = None
 
     @property
     def name(self) -> str:
@@ -161,20 +172,25 @@ class _Files:
             self.data, plan.schema, (*plan.required, *plan.probes), foreign=self.foreign
         )
 
-    def tasks(self, plan: RowPlan) -> Iterator[Task]:
+    def blocks(self, store: BlockStore, executor: Executor) -> Iterator[ParsedBlock]:
+        cache = self.caches(store.plan) if self.caches else NoCache(store.sink)
+        blocks = parse_files(self.sources, partial(self._tasks, store.plan), store, cache, executor)
+        return merged(blocks, store.sink, store.prefix, 2 * self.block_bytes(store.plan.schema))
+
+    def _tasks(self, plan: RowPlan, indices: Sequence[int]) -> Iterator[tuple[int, Task]]:
         """Given enough files, a worker reads a whole one. Otherwise the driver cuts blocks."""
         size, expected = self.block_bytes(plan.schema), self.expected(plan)
-        share = sum(source.size for source in self.sources) / (
-            self.budget.slots if self.budget else 1
-        )
-        for index, source in enumerate(self.sources):
-            whole = _WholeFile(source, expected, size, self.sources[0].name)
-            if index == 0 and self.first:
-                yield from ((block,) for block in self.first.blocks(size))
-            elif source.size <= share / 2:
-                yield whole
-            else:
-                yield from ((block,) for block in whole)
+        slots = self.budget.slots if self.budget else 1
+        share = sum(self.sources[index].size for index in indices) / slots
+        for index in indices:
+            whole = _WholeFile(self.sources[index], expected, size, self.sources[0].name)
+            opened = self.first if index == 0 else None
+            if not opened and whole.source.size <= share / 2:
+                yield index, whole
+                continue
+            blocks = iter(opened.blocks(size) if opened else whole)
+            yield index, tuple(islice(blocks, 1))  # Also for a file that has none.
+            yield from ((index, (block,)) for block in blocks)
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -172,11 +172,25 @@ class Cache:
     def forget_failures(self) -> None:
         self.remove(entry for entry in self.entries() if (self.folder(entry) / _FAILED).exists())
 
-    def forget_fits(self, name: str, entries: Iterable[str]) -> None:
-        """The single fits behind these entries, and those of the name's unfinished runs."""
-        used = (receipt.uses for receipt in map(self.receipt, entries) if receipt)
-        known = self.held().get(name, set()).union(*used)
-        self.remove(entry for entry in known if entry.startswith(f"{FITS}/"))
+    def forget(self, entries: Collection[str], parts: str, name: str, run: str) -> None:
+        """Have these jobs compute everything again, unless this run already has.
+
+        Their single fits or parsed files lie under `parts`, with those of unfinished runs.
+        """
+        known = self.held().get(name, set())
+        for entry in entries:
+            with suppress(DamagedStoreError):
+                if (receipt := self.receipt(entry)) and receipt.run == run:
+                    return
+                known.update(receipt.uses if receipt else ())
+        # Missing fits are made again when they are needed. Missing chunks are not.
+        for part in (entry for entry in known if entry.startswith(f"{parts}/")):
+            if parts == FITS:
+                self.remove([part])
+            elif not self.receipt_path(part).exists():
+                self.discard(part)
+        for entry in entries:
+            self.receipt_path(entry).unlink(missing_ok=True)
 
     def size(self, entry: str) -> int:
         return sum(path.stat().st_size for path in files_in(self.folder(entry)))

@@ -108,7 +108,8 @@ class Runner:
         seconds = time.perf_counter() - started
         log.info("%-11s %6.1f s  %s%s", job.stage, seconds, prefix, made.summary)
         self.journal.write("stage", **about, seconds=round(seconds, 3), summary=made.summary)
-        uses = [*job.entries[:-1], *made.uses]
+        earlier = filter(None, map(self.cache.receipt, job.entries[:-1]))
+        uses = sorted({*job.entries[:-1], *made.uses}.union(*(each.uses for each in earlier)))
         return Receipt(run, seconds, made.fits_computed, uses, made.checksums)
 
     def _others_stand(self, job: Job) -> bool:

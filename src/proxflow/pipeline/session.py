@@ -7,7 +7,7 @@ import atexit
 import logging
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,9 +17,9 @@ from filelock import BaseFileLock, FileLock
 from proxflow.config import ClusterConfig
 from proxflow.config.study import load_study, study_of
 from proxflow.data.executor import Executor
-from proxflow.errors import DamagedStoreError, ProxflowError
+from proxflow.errors import ProxflowError
 from proxflow.pipeline import console, lock
-from proxflow.pipeline.cache import Cache
+from proxflow.pipeline.cache import FITS, Cache
 from proxflow.pipeline.host import Host
 from proxflow.pipeline.inputs import survey
 from proxflow.pipeline.interrupts import Interrupts
@@ -181,14 +181,11 @@ class Session:
 
     def _forget_forced(self, plan: Plan) -> None:
         """Snakemake deletes only what a rule declares, and a job would find the rest."""
-        forced = {stage for stage, rule in self.rule_names.items() if self.host.forces(rule)}
-        if "fit" in forced:
-            self.cache.forget_fits(self.study.config.name, plan.jobs)
-        for entry in (job.entry for job in plan.jobs.values() if job.stage in forced):
-            with suppress(DamagedStoreError):
-                if (receipt := self.cache.receipt(entry)) and receipt.run == self._journal.run:
-                    continue  # Another module has just made it again.
-            self.cache.receipt_path(entry).unlink(missing_ok=True)
+        for stage, rule in self.rule_names.items():
+            if self.host.forces(rule):
+                entries = [job.entry for job in plan.jobs.values() if job.stage == stage]
+                parts = FITS if stage == "fit" else stage
+                self.cache.forget(entries, parts, self.study.config.name, self._journal.run)
 
     def _alone_with(self, job: Job) -> AbstractContextManager[object]:
         """Two modules may need the same entry at once."""

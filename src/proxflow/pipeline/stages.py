@@ -16,6 +16,7 @@ from proxflow.model import Model, build_model
 from proxflow.ownership import checksum
 from proxflow.pipeline.cache import FILES, files_in
 from proxflow.pipeline.names import names_of
+from proxflow.pipeline.parsed import parsed_files
 from proxflow.pipeline.plan import fits_entry
 from proxflow.pipeline.work import Made, Work
 from proxflow.results import Findings, write_experiment
@@ -37,8 +38,8 @@ from proxflow.split import Split, split
 
 def _ingest(work: Work) -> Made:
     data = work.job.config.data.model_copy(update={"path": work.plan.train.paths})
-    table = ingest(data, work.sink, work.executor)
-    work.plan.train.check_unchanged()
+    with parsed_files(work, work.plan.train) as caches:
+        table = ingest(data, work.sink, work.executor, caches)
     work.save(table)
     work.say(format_notes(table.notes))
     return Made(_size(table))
@@ -46,8 +47,9 @@ def _ingest(work: Work) -> Made:
 
 def _ingest_test(work: Work) -> Made:
     schema, test = work.load("ingest", Table).schema, work.plan.test
-    table = ingest_like(schema, test.paths, work.job.config.data, work.sink, work.executor)
-    test.check_unchanged()
+    data = work.job.config.data
+    with parsed_files(work, test) as caches:
+        table = ingest_like(schema, test.paths, data, work.sink, work.executor, caches)
     work.save(table)
     return Made(_size(table))
 
