@@ -1,16 +1,20 @@
 """Each file is parsed once however the set of files changes, and small files are merged."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from running import proxflow, run, write_table
 from toy_data import toy_settings, write_toy
 
 from proxflow.cli import main
+from proxflow.data.store import load_record
 from proxflow.data.table import Coded, Csr, Rows, Strings
 from proxflow.errors import ProxflowError
 from proxflow.ingest import parsing, passes
 from proxflow.ingest.merging import merge_rows
-from proxflow.pipeline.cache import files_in
+from proxflow.pipeline.cache import Cache, files_in
+from proxflow.pipeline.neighbours import Origin, nearest_path
 
 DAYS = toy_settings(data={"path": "days/*.csv"})
 
@@ -116,6 +120,31 @@ def test_forcing_ingest_parses_again(tmp_path):
     assert after != before
 
 
+def test_the_nearest_path_has_the_same_task_the_most_settings_and_the_most_data(tmp_path):
+    cache = Cache(tmp_path / "results")
+
+    def path_of(days, **changes):
+        before = set(cache.entries())
+        files = [str(write_toy(tmp_path / f"{day}.csv", seed=day)) for day in days]
+        data = {"path": files} | changes.pop("data", {})
+        run(tmp_path, toy_settings(data=data, **changes))
+        (entry,) = (e for e in set(cache.entries()) - before if e.startswith("lambdas/"))
+        return entry
+
+    def nearest(entry):
+        found = nearest_path(cache, load_record(cache.folder(entry), "origin", Origin), entry)
+        return found and found.entry
+
+    today = path_of([0, 1, 2])
+    path_of([0, 1, 2], data={"positive": "no"})
+    assert nearest(today) is None
+    ridge = path_of([0, 1, 2], model={"penalty": "ridge"})
+    assert nearest(today) == ridge
+    yesterday = path_of([0, 1])
+    path_of([0])
+    assert nearest(today) == yesterday
+
+
 def test_merged_rows_keep_every_value():
     def strings(*texts):
         offsets = np.cumsum([0, *map(len, texts)])
@@ -138,3 +167,7 @@ def test_merged_rows_keep_every_value():
     assert text.to_list() == ["", "ab"] * 3
     assert merged.sparse.starts.tolist() == [0, 0, 1, 1, 2, 2, 3]
     assert merged.sparse.values.tolist() == [1, 0.1, 1]
+
+    lists = replace(parts[0].categorical[0], starts=np.array([0, 0, 2]))
+    with_lists = merge_rows([replace(parts[0], categorical=(lists,)), parts[2]])
+    assert with_lists.categorical[0].starts.tolist() == [0, 0, 2, 3, 4]

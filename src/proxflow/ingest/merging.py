@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from proxflow.arrays import Ints
+from proxflow.data.spans import starts_of
 from proxflow.data.table import Coded, Csr, Rows, Strings
 from proxflow.ingest.levels import from_strings, to_strings
 
@@ -36,7 +37,7 @@ def _merged(parts: Sequence[Any]) -> Any:
 
 
 def _offsets(parts: Sequence[Ints]) -> Ints:
-    return np.cumsum(np.concatenate([[0], *map(np.diff, parts)]))
+    return starts_of(np.concatenate([np.diff(part) for part in parts]))
 
 
 def _coded(parts: Sequence[Coded]) -> Coded:
@@ -45,7 +46,12 @@ def _coded(parts: Sequence[Coded]) -> Coded:
     places = np.split(distinct.indices.to_numpy(), np.cumsum(list(map(len, levels)))[:-1])
     # The code -1 picks the -1 that is appended.
     codes = [np.append(own, -1)[part.codes] for own, part in zip(places, parts, strict=True)]
-    return Coded(np.concatenate(codes).astype(np.int32), to_strings(distinct.dictionary))
+    starts = None
+    if any(part.starts is not None for part in parts):
+        starts = _offsets(
+            [np.arange(len(p.codes) + 1) if p.starts is None else p.starts for p in parts]
+        )
+    return Coded(np.concatenate(codes).astype(np.int32), to_strings(distinct.dictionary), starts)
 
 
 def _sparse(parts: Sequence[Csr]) -> Csr:

@@ -1,8 +1,8 @@
 """Files into chunks. No file is parsed twice, and small ones are merged."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import groupby
+from dataclasses import dataclass, field, replace
+from itertools import chain, groupby
 from typing import Protocol
 
 from proxflow.data.chunks import Arrays, Chunk, MemoryChunk, MemorySink, Sink
@@ -54,59 +54,60 @@ def parse_files(
     store: BlockStore,
     cache: FileCache,
     executor: Executor,
+    merged_bytes: int,
 ) -> Iterator[ParsedBlock]:
     """Every file's blocks in order. `tasks_of` gives at least one task for each index."""
     known = [cache.find(source) for source in sources]
-    new = [index for index, blocks in enumerate(known) if blocks is None]
+    small = [len(sources) > 1 and 0 < source.size <= SMALL_FILE_BYTES for source in sources]
 
     def piece(number: int, index: int, task: Task) -> _Piece:
         source, sink = sources[index], cache.sink(sources[index])
-        is_small = len(sources) > 1 and 0 < source.size <= SMALL_FILE_BYTES
-        size = source.size if is_small else SMALL_FILE_BYTES
-        return _Piece(index, number, task, _HoldingSmall(sink) if is_small else sink, size)
+        if small[index]:
+            return _Piece(index, number, task, _HoldingSmall(sink), source.size)
+        return _Piece(index, number, task, sink, SMALL_FILE_BYTES)
 
-    pieces = (piece(number, *task) for number, task in enumerate(tasks_of(new)))
+    tasks = tasks_of([index for index, blocks in enumerate(known) if blocks is None])
+    pieces = (piece(number, *task) for number, task in enumerate(tasks))
     results = executor.map("ingest", _batches(pieces), _Parse(store))
-    by_file = groupby((done for batch in results for done in batch), key=lambda done: done[0])
-    for source, blocks in zip(sources, known, strict=True):
-        if blocks is not None:
-            yield from blocks
-            continue
-        parsed: list[ParsedBlock] = []
-        for _, more in next(by_file)[1]:
-            parsed += more
-            yield from more
-        cache.keep(source, parsed)
+    by_file = groupby(chain.from_iterable(results), key=lambda done: done[0])
+    merger = _Merger(store, merged_bytes)
+    for source, blocks, is_small in zip(sources, known, small, strict=True):
+        parsed = []
+        new = () if blocks is not None else (b for _, some in next(by_file)[1] for b in some)
+        for block in blocks or new:
+            parsed.append(block)
+            yield from merger.add(block, is_small or blocks is not None)
+        if blocks is None:
+            cache.keep(source, parsed)
+    yield from merger.flush()
 
 
-def merged(
-    blocks: Iterable[ParsedBlock], sink: Sink, name: str, size: int
-) -> Iterator[ParsedBlock]:
-    """Small chunks that follow each other become chunks of about `size` bytes.
+@dataclass
+class _Merger:
+    """Chunks in memory that follow each other become chunks of about `size` bytes."""
 
-    The findings come as they did. A merged chunk comes on its own, in the place of its last part.
-    """
-    waiting: list[Chunk] = []
-    held = written = 0
+    store: BlockStore
+    size: int
+    waiting: list[Chunk] = field(default_factory=list)
+    held: int = 0
+    written: int = 0
 
-    def flush() -> Iterator[ParsedBlock]:
-        nonlocal held, written
-        if waiting:
-            rows = merge_rows([unpack(Rows, chunk.load()) for chunk in waiting])
-            yield ParsedBlock(sink.write(f"{name}-merged-{written:05}", rows.count, pack(rows)))
-            waiting.clear()
-            held, written = 0, written + 1
-
-    for block in blocks:
-        chunk = block.chunk
-        if isinstance(chunk, MemoryChunk) and _nbytes(chunk.arrays) <= _SMALL_CHUNK_BYTES:
-            waiting.append(chunk)
-            held += _nbytes(chunk.arrays)
+    def add(self, block: ParsedBlock, may_wait: bool) -> Iterator[ParsedBlock]:
+        """The findings go on at once. A merged chunk comes later, and on its own."""
+        if may_wait and isinstance(block.chunk, MemoryChunk):
+            self.waiting.append(block.chunk)
+            self.held += _nbytes(block.chunk.arrays)
             block = replace(block, chunk=None)
-        if block.chunk or held >= size:
-            yield from flush()
+        if block.chunk or self.held >= self.size:
+            yield from self.flush()
         yield block
-    yield from flush()
+
+    def flush(self) -> Iterator[ParsedBlock]:
+        if self.waiting:
+            rows = merge_rows([unpack(Rows, chunk.load()) for chunk in self.waiting])
+            name = f"{self.store.prefix}-merged-{self.written:05}"
+            self.waiting, self.held, self.written = [], 0, self.written + 1
+            yield ParsedBlock(self.store.sink.write(name, rows.count, pack(rows)))
 
 
 @dataclass(frozen=True)

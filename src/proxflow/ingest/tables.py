@@ -19,7 +19,7 @@ from proxflow.ingest.formats import format_of, open_reader
 from proxflow.ingest.limits import block_bytes
 from proxflow.ingest.listing import list_sources
 from proxflow.ingest.lists import as_text
-from proxflow.ingest.parsing import FileCaches, NoCache, merged, parse_files
+from proxflow.ingest.parsing import FileCaches, NoCache, parse_files
 from proxflow.ingest.passes import BlockStore, ParsedBlock, Task, store, store_surveyed
 from proxflow.ingest.rows import RowPlan, build_rows
 from proxflow.ingest.sources import EmptyFileError, Source
@@ -174,8 +174,8 @@ class _Files:
 
     def blocks(self, store: BlockStore, executor: Executor) -> Iterator[ParsedBlock]:
         cache = self.caches(store.plan) if self.caches else NoCache(store.sink)
-        blocks = parse_files(self.sources, partial(self._tasks, store.plan), store, cache, executor)
-        return merged(blocks, store.sink, store.prefix, 2 * self.block_bytes(store.plan.schema))
+        tasks_of, size = partial(self._tasks, store.plan), self.block_bytes(store.plan.schema)
+        return parse_files(self.sources, tasks_of, store, cache, executor, size)
 
     def _tasks(self, plan: RowPlan, indices: Sequence[int]) -> Iterator[tuple[int, Task]]:
         """Given enough files, a worker reads a whole one. Otherwise the driver cuts blocks."""

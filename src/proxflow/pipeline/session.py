@@ -181,7 +181,8 @@ class Session:
 
     def _forget_forced(self, plan: Plan) -> None:
         """Snakemake deletes only what a rule declares, and a job would find the rest."""
-        for stage, rule in self.rule_names.items():
+        # Latest first, since forgetting a stage takes the receipts of those that rest on it.
+        for stage, rule in reversed(self.rule_names.items()):
             if self.host.forces(rule):
                 entries = [job.entry for job in plan.jobs.values() if job.stage == stage]
                 parts = FITS if stage == "fit" else stage

@@ -16,6 +16,7 @@ from proxflow.model import Model, build_model
 from proxflow.ownership import checksum
 from proxflow.pipeline.cache import FILES, files_in
 from proxflow.pipeline.names import names_of
+from proxflow.pipeline.neighbours import Origin
 from proxflow.pipeline.parsed import parsed_files
 from proxflow.pipeline.plan import fits_entry
 from proxflow.pipeline.work import Made, Work
@@ -140,6 +141,9 @@ def _fitted(work: Work) -> _Fitted:
         work.say(doubt)
     idle = idle_keys(work.load("featurize", Featurizer))
     fits = work.use(fits_entry(work.job.inputs["scale"], config, task.loss, task.positive, idle))
+    if work.job.stage == "fit":
+        meaning = (task.loss, str(config.data.target), *task.classes, str(task.positive))
+        Origin.of(work.job, work.plan.train, meaning).note_in(fits)
     if isinstance(work.handed, _Fitted) and work.handed.problem.model == config.model:
         check_metric(task, config.cv)
         return work.handed

@@ -1,0 +1,70 @@
+"""The stored path that is nearest to one about to be fitted, on other data or other settings."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from proxflow.config.effects import DEFAULTS, setting
+from proxflow.config.validation import KEYS
+from proxflow.data.store import load_record, save_record
+from proxflow.errors import DamagedStoreError
+from proxflow.pipeline.cache import FITS, Cache
+from proxflow.pipeline.inputs import Inputs
+from proxflow.pipeline.plan import Job
+
+_RECORD = "origin"
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What the fits in one entry were made from."""
+
+    task: tuple[str, ...]
+    """The loss, the target and its classes. Under others, a coefficient means something else."""
+    files: Mapping[str, int]
+    """Bytes, by digest."""
+    settings: Mapping[str, str]
+    """Those that are not at their defaults."""
+    entries: Mapping[str, str]
+    """By stage. They say which feature each coefficient belongs to, and how it is scaled."""
+
+    @classmethod
+    def of(cls, fit: Job, train: Inputs, task: tuple[str, ...]) -> "Origin":
+        files = dict(zip(train.contents, (file.size for file in train.files), strict=True))
+        settings = {
+            key: repr(value)
+            for job in fit.lineage.values()
+            for key in KEYS
+            if (value := setting(job.config, key)) != setting(DEFAULTS, key)
+        }
+        entries = {stage: job.entry for stage, job in fit.lineage.items() if job is not fit}
+        return cls(task, files, settings, entries)
+
+    def distance(self, other: "Origin") -> tuple[int, float]:
+        """The settings that differ, and then the share of the bytes that only one has."""
+        differing = {key for key, _ in self.settings.items() ^ other.settings.items()}
+        shared = sum(size for digest, size in self.files.items() if digest in other.files)
+        return len(differing), 1 - shared / (sum({**self.files, **other.files}.values()) or 1)
+
+    def note_in(self, fits: Path) -> None:
+        save_record(fits, _RECORD, self)
+
+
+@dataclass(frozen=True)
+class StoredPath:
+    entry: str
+    origin: Origin
+
+
+def nearest_path(cache: Cache, wanted: Origin, own_entry: str) -> StoredPath | None:
+    """Of those for the same task that have a fit, and whose features are still in the cache."""
+    found = []
+    for folder in cache.root.glob(f"{FITS}/*/"):
+        with suppress(DamagedStoreError):
+            path = StoredPath(f"{FITS}/{folder.name}", load_record(folder, _RECORD, Origin))
+            whole = all(cache.receipt_path(e).exists() for e in path.origin.entries.values())
+            alike = path.origin.task == wanted.task and path.entry != own_entry
+            if alike and whole and any(folder.glob("lambda-*")):
+                found.append(path)
+    return min(found, key=lambda path: (wanted.distance(path.origin), path.entry), default=None)
