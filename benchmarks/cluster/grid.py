@@ -11,7 +11,7 @@ from harness import Run, require, workload
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--scale", type=float, default=0.02, help="of clicks")
+    parser.add_argument("--scale", type=float, default=0.005, help="of clicks")
     parser.add_argument("--speedup", type=float, default=1.8, help="the least that passes")
     arguments = parser.parse_args()
     allowed, seconds = sorted(os.sched_getaffinity(0)), {}

@@ -59,7 +59,8 @@ class Source:
 
     @property
     def compression(self) -> str:
-        return next((suffix for suffix in COMPRESSIONS if self.suffix.endswith(suffix)), "")
+        own = self.suffix
+        return next((suffix for suffix in COMPRESSIONS if own.endswith(suffix)), "")
 
     @contextmanager
     def open(self, *, seekable: bool = False) -> Iterator[IO[bytes]]:
