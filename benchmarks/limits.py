@@ -10,10 +10,11 @@ from collections.abc import Callable
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from proxflow.families.base import Columns, Targets
+from proxflow.families.logistic import Logistic
 from proxflow.kernels import products
 from proxflow.kernels.jit import reordered
 from proxflow.kernels.lanes import lane_array
-from proxflow.optim.losses import LaneSettings, Logistic, Targets
 
 LANES, ROWS, PER_ROW, DENSE_COLUMNS = 48, 2048, 64, 200
 ROW_BYTES = 4 * LANES
@@ -87,9 +88,12 @@ def dense_lines(limit: float) -> None:
 
     targets = Targets(np.ones(ROWS), np.ones(ROWS), np.zeros(ROWS, np.int64))
     ones = np.ones((1, LANES), np.float32)
-    lanes, sums = LaneSettings(ones, ones, 1), np.zeros((1, LANES))
-    each = seconds(lambda: Logistic().derive(margins, targets, lanes, False, sums)) / margins.size
-    print(f"| Logistic loss and slope | {each * 1e9:.1f} ns a row and model | | |")
+    columns = Columns(ones, ones.repeat(2, axis=0), 1)
+    sums = np.zeros((1, LANES)), columns.no_duals()
+    each = (
+        seconds(lambda: Logistic().derive(margins, targets, columns, False, *sums)) / margins.size
+    )
+    print(f"| Logistic loss and derivative | {each * 1e9:.1f} ns a row and model | | |")
 
 
 def line(name: str, reached: float, limit: float, unit: str) -> None:

@@ -14,6 +14,8 @@ def draw_target(rng, loss, margin):
         return margin + rng.normal(size=len(margin))
     if loss == "poisson":
         return rng.poisson(np.exp(margin / 2)).astype(float)
+    if loss == "gamma":
+        return rng.gamma(2, np.exp(margin / 2))
     if loss == "multinomial":
         chances = softmax(np.outer(margin, [-1, 0, 1]), axis=1)
         return (rng.random((len(margin), 1)) > chances.cumsum(axis=1)).sum(axis=1)
@@ -72,6 +74,7 @@ def optimum(prepared, model, fit, penalty):
         "hinge": lambda: cp.pos(1 - signed),
         "squared_hinge": lambda: cp.square(cp.pos(1 - signed)),
         "poisson": lambda: cp.exp(z[:, 0]) - cp.multiply(y, z[:, 0]),
+        "gamma": lambda: cp.multiply(y, cp.exp(-z[:, 0])) + z[:, 0],
         "multinomial": lambda: cp.log_sum_exp(z, axis=1) - z[np.arange(len(y)), y],
     }[model.loss]()
     inputs = [prepared.design.inputs[source] for source in prepared.design.source]

@@ -12,6 +12,7 @@ from proxflow.data.table import ColumnNotes, Schema, Table
 from proxflow.data.threads import ThreadExecutor
 from proxflow.metrics import Task, diagnose, measure
 from proxflow.results import Entry, Findings, Run, assemble, write_experiment
+from proxflow.selection.choice import Curve
 from proxflow.selection.outcome import FinalFit, Outcome, PathScores
 
 BINARY = Task("logistic", ("ham", "spam"))
@@ -46,9 +47,11 @@ def made_outcome(task, weights, folds):
         objective=np.arange(np.prod(shape), dtype=float).reshape(shape),
         nonzeros=np.count_nonzero(path, axis=1)[:, None].repeat(shape[1], axis=1),
         converged=np.ones(shape, bool),
+        gap=np.full(shape, 1e-6),
         optimality=np.full(shape, 1e-7),
         train_loss=np.full(shape, 0.25),
         metrics=metrics,
+        curves={name: Curve(v.mean(axis=1), v.std(axis=1)) for name, v in metrics.items()},
     )
     history = 0.5 + 0.1 ** np.arange(6.0)
     return Outcome(
@@ -56,17 +59,17 @@ def made_outcome(task, weights, folds):
         lambda_max=1.0,
         scores=scores,
         chosen=1,
-        final=FinalFit(weights, np.full(outputs(task), 0.75), 0.5, True, history),
+        final=FinalFit(weights, np.full(outputs(task), 0.75), 0.5, 1e-9, True, history),
         path_weights=csr_array(path),
         path_intercepts=np.zeros((len(LAMBDAS), outputs(task))),
-        cv={name: values[1].mean() for name, values in metrics.items()},
-        cv_error={name: values[1].std() for name, values in metrics.items()},
         passes=42,
         warnings=(),
+        notices=(),
+        aliased=np.empty(0, int),
     )
 
 
-def made_experiment(task=BINARY, weights=None, names=None, folds=3, **changes):
+def made_experiment(task=BINARY, weights=None, names=None, folds=3, cv=None, **changes):
     """Every feature has a variance of 4. `changes` replace fields of the outcome."""
     if weights is None:
         weights = np.array([[0.5], [0.0], [-2.0]]).repeat(outputs(task), axis=1)

@@ -36,7 +36,7 @@ class Fitted:
         """(features, outputs) of one model on the path."""
         model = self.path.steps[step].fits[fit]
         theta = np.zeros((len(self.names), model.theta.shape[1]))
-        theta[model.rows - 1] = model.theta
+        theta[model.coordinates - 1] = model.theta
         return theta * self.problem.scaling.multiplier[:, fit, None]
 
 
@@ -71,6 +71,7 @@ def losses(loss, y, margins):
     return {
         "squared": lambda: (y - z) ** 2 / 2,
         "poisson": lambda: np.exp(z) - y * z,
+        "gamma": lambda: y * np.exp(-z) + z,
         "logistic": lambda: np.logaddexp(0, -signed),
         "hinge": lambda: np.maximum(1 - signed, 0),
         "squared_hinge": lambda: np.maximum(1 - signed, 0) ** 2,

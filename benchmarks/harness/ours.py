@@ -18,8 +18,9 @@ from proxflow.config import ModelConfig
 from proxflow.data.design import Design, FeatureRows, Scaling
 from proxflow.data.records import unpack
 from proxflow.data.store import load_record
+from proxflow.design.training import dense_origin
 from proxflow.pipeline.cache import Cache
-from proxflow.selection.fits import FitCache, Step, step_name
+from proxflow.selection.cache import FitCache, Step, step_name
 
 STORES = ("ingest", "ingest_test", "split", "featurize")
 """What a timing of `fit` may find cached. `scale` runs again, so that the imports and the
@@ -69,11 +70,14 @@ class Run:
         fits = [step.fits[fit] for step in self._steps]
         weights = np.zeros((self._design.features, len(fits), len(fits[0].intercept)))
         for step, one in enumerate(fits):
-            weights[one.rows - 1, step] = one.theta
+            weights[one.coordinates - 1, step] = one.theta
         intercepts = np.array([one.intercept for one in fits], np.float64)
-        if self.model.intercept:  # What is stored is the margin of the mean row.
-            mean_row = self._scaling.mean[:, fit] * self._scaling.multiplier[:, fit]
-            intercepts -= np.tensordot(mean_row, weights, 1)
+        dense = slice(self._design.dense)
+        if self.model.intercept:  # What is stored is the margin at the origin.
+            origin = (
+                dense_origin(self._design, self._scaling) * self._scaling.multiplier[dense, fit]
+            )
+            intercepts -= np.tensordot(origin, weights[dense], 1)
         return Models(np.arange(len(fits)), intercepts, weights)
 
     def problem(self) -> Problem:
@@ -96,7 +100,7 @@ class Run:
             loss=model.loss,
             l1_ratio={"ridge": 0, "elastic_net": model.l1_ratio}.get(model.penalty, 1),
             intercept=model.intercept,
-            lambdas=np.array([step.penalty for step in self._steps]),
+            lambdas=np.array([step.strength for step in self._steps]),
         )
 
     def _row_factors(self, rows: int) -> np.ndarray:

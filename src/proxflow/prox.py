@@ -6,6 +6,7 @@
 for each feature applies to all of its classes, and norms run over all entries.
 """
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol, runtime_checkable
@@ -13,6 +14,7 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 from numpy.typing import ArrayLike
 
+from proxflow import penalties
 from proxflow.arrays import Floats, Ints
 from proxflow.errors import ProxflowError
 
@@ -57,6 +59,29 @@ class SmoothOperator(Operator, Protocol):
     def gradient(self, x: Floats, /) -> Floats: ...
 
 
+class BuiltIn(ABC):
+    """An operator that is one of the solver's own penalties, for one model."""
+
+    @abstractmethod
+    def as_penalty(self, features: int, outputs: int) -> penalties.Penalty:
+        """Its first coordinate is a free intercept."""
+
+    def value(self, x: Floats) -> float:
+        penalty, theta = self._posed(x)
+        inside = penalty.box is None or np.array_equal(theta, penalty.box.clip(theta))
+        return float(penalty.value(theta)[0]) + _indicator(inside)
+
+    def prox(self, x: Floats, step: float = 1.0) -> Floats:
+        penalty, theta = self._posed(x)
+        curvature = np.full_like(theta, 1 / step if step else np.finfo(float).max ** 0.25)
+        return penalty.prox(theta, curvature)[1:].reshape(np.shape(x))
+
+    def _posed(self, x: Floats) -> tuple[penalties.Penalty, Floats]:
+        matrix = np.reshape(x, (len(x), -1))
+        theta = np.ascontiguousarray(np.vstack([np.zeros(matrix.shape[1]), matrix]), np.float64)
+        return self.as_penalty(*matrix.shape), theta
+
+
 @dataclass(frozen=True)
 class Zero:
     """g(x) = constant. Its prox is the identity."""
@@ -75,7 +100,7 @@ class Zero:
 
 
 @dataclass(frozen=True)
-class Box:
+class Box(BuiltIn):
     """The constraint low <= x <= high. Its prox is the projection."""
 
     low: ArrayLike = -np.inf
@@ -85,22 +110,19 @@ class Box:
         if not np.less_equal(self.low, self.high).all():
             raise ProxflowError("Box needs low <= high.")
 
-    def value(self, x: Floats) -> float:
-        return _indicator(np.array_equal(x, self.prox(x)))
-
-    def prox(self, x: Floats, step: float = 1.0) -> Floats:
-        return np.clip(x, _by_feature(self.low, x), _by_feature(self.high, x))
+    def as_penalty(self, features: int, outputs: int) -> penalties.Penalty:
+        like, ends = np.empty((features, outputs)), ((self.low, -np.inf), (self.high, np.inf))
+        low, high = (np.vstack([np.full(outputs, end), _by_feature(a, like)]) for a, end in ends)
+        nothing = np.zeros(features + 1), np.zeros(outputs), np.zeros(outputs)
+        return penalties.ElasticNet(*nothing, outputs, penalties.Box(low, high))
 
 
 @dataclass(frozen=True)
-class NonNegative:
+class NonNegative(BuiltIn):
     """The constraint x >= 0. Its prox is the projection."""
 
-    def value(self, x: Floats) -> float:
-        return _indicator(np.min(x) >= 0)
-
-    def prox(self, x: Floats, step: float = 1.0) -> Floats:
-        return np.maximum(x, 0.0)
+    def as_penalty(self, features: int, outputs: int) -> penalties.Penalty:
+        return Box(low=0.0).as_penalty(features, outputs)
 
 
 @dataclass(frozen=True)
@@ -180,13 +202,17 @@ class Quadratic:
 
 
 @dataclass(frozen=True)
-class _Weighted:
+class _Weighted(BuiltIn):
     """A function times `strength`: one number, or one for each feature."""
 
     strength: ArrayLike = 1.0
 
     def __post_init__(self) -> None:
         _require_non_negative(self, "strength")
+
+    def _elastic_net(self, features: int, outputs: int, l1: float, l2: float) -> penalties.Penalty:
+        factors = np.append(0.0, _by_feature(self.strength, np.empty(features)))
+        return penalties.ElasticNet(factors, np.full(outputs, l1), np.full(outputs, l2), outputs)
 
 
 @dataclass(frozen=True)
@@ -197,11 +223,8 @@ class Shrinkage(_Weighted):
     def lipschitz(self) -> float:
         return float(np.asarray(self.strength).max())
 
-    def value(self, x: Floats) -> float:
-        return float(np.sum(self.gradient(x) * x)) / 2
-
-    def prox(self, x: Floats, step: float = 1.0) -> Floats:
-        return x / (1 + step * _by_feature(self.strength, x))
+    def as_penalty(self, features: int, outputs: int) -> penalties.Penalty:
+        return self._elastic_net(features, outputs, 0.0, 1.0)
 
     def gradient(self, x: Floats) -> Floats:
         return _by_feature(self.strength, x) * x
@@ -211,12 +234,8 @@ class Shrinkage(_Weighted):
 class SoftThreshold(_Weighted):
     """Lasso: g(x) = strength |x|_1. Its prox is sign(x) (|x| - step strength)_+."""
 
-    def value(self, x: Floats) -> float:
-        return float(np.sum(_by_feature(self.strength, x) * np.abs(x)))
-
-    def prox(self, x: Floats, step: float = 1.0) -> Floats:
-        threshold = step * _by_feature(self.strength, x)
-        return x - np.clip(x, -threshold, threshold)
+    def as_penalty(self, features: int, outputs: int) -> penalties.Penalty:
+        return self._elastic_net(features, outputs, 1.0, 0.0)
 
 
 @dataclass(frozen=True)
@@ -228,13 +247,8 @@ class ElasticNet(_Weighted):
     def __post_init__(self) -> None:
         _require_non_negative(self, "strength", "gamma")
 
-    def value(self, x: Floats) -> float:
-        lasso, ridge = SoftThreshold(self.strength), Shrinkage(self.strength)
-        return lasso.value(x) + self.gamma * ridge.value(x)
-
-    def prox(self, x: Floats, step: float = 1.0) -> Floats:
-        lasso, ridge = SoftThreshold(self.strength), Shrinkage(self.strength)
-        return ridge.prox(lasso.prox(x, step), step * self.gamma)
+    def as_penalty(self, features: int, outputs: int) -> penalties.Penalty:
+        return self._elastic_net(features, outputs, 1.0, float(self.gamma))
 
 
 @dataclass(frozen=True)
@@ -258,7 +272,7 @@ class LogBarrier:
 
 
 @dataclass(frozen=True)
-class BlockSoftThreshold:
+class BlockSoftThreshold(BuiltIn):
     """g(x) = strength |x|_2. Its prox is (1 - step strength / |x|_2)_+ x."""
 
     strength: float = 1.0
@@ -266,15 +280,12 @@ class BlockSoftThreshold:
     def __post_init__(self) -> None:
         _require_non_negative(self, "strength")
 
-    def value(self, x: Floats) -> float:
-        return self.strength * float(np.linalg.norm(x))
-
-    def prox(self, x: Floats, step: float = 1.0) -> Floats:
-        return x - Ball(step * self.strength).prox(x)
+    def as_penalty(self, features: int, outputs: int) -> penalties.Penalty:
+        return Group(np.zeros(features), self.strength).as_penalty(features, outputs)
 
 
 @dataclass(frozen=True)
-class Group:
+class Group(BuiltIn):
     """Group lasso: g(x) = strength sum_g weight_g |x_g|_2. Its prox thresholds each block.
 
     `labels` names each feature's group, and `weights` follows the sorted labels.
@@ -291,22 +302,15 @@ class Group:
         if np.shape(self.weights) not in ((), (count := self._members.max() + 1,)):
             raise ProxflowError(f"Group needs one weight for each of its {count} groups.")
 
-    def value(self, x: Floats) -> float:
-        return self.strength * float(np.sum(np.asarray(self.weights) * self._norms(x)))
-
-    def prox(self, x: Floats, step: float = 1.0) -> Floats:
-        norms = self._norms(x)
-        left = np.maximum(norms - step * self.strength * np.asarray(self.weights), 0)
-        return x * _by_feature((left / np.where(norms > 0, norms, 1))[self._members], x)
+    def as_penalty(self, features: int, outputs: int) -> penalties.Penalty:
+        _require_features(len(self._members), np.empty(features))
+        weights = np.broadcast_to(self.strength * np.asarray(self.weights), self._members.max() + 1)
+        groups = penalties.Groups(np.append(0, self._members + 1))
+        return penalties.GroupLasso(groups, np.append(0.0, weights)[:, None], outputs)
 
     @cached_property
     def _members(self) -> Ints:
         return np.unique(np.asarray(self.labels), return_inverse=True)[1]
-
-    def _norms(self, x: Floats) -> Floats:
-        _require_features(len(self._members), x)
-        squares = np.square(x).reshape(len(x), -1).sum(axis=1)
-        return np.asarray(np.sqrt(np.bincount(self._members, squares)))
 
 
 def _indicator(inside: bool | np.bool_) -> float:

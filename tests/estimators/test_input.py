@@ -100,7 +100,7 @@ def test_missing_values_have_coefficients_of_their_own():
 def test_a_counter_in_a_frame_keeps_its_place_with_a_zero(caplog):
     order = np.argsort(Y)
     frame = pd.DataFrame({"a": X[order, 0], "No": np.arange(200), "c": X[order, 2]})
-    model = ProxRegressor().fit(frame, Y[order])
+    model = ProxRegressor(alpha=0.01).fit(frame, Y[order])
     assert model.feature_names_.tolist() == ["a", "No", "c"]
     assert model.coef_ == pytest.approx([10, 0, 0.5], abs=0.1)
     assert (model.coef_[1], model.column_roles_["No"]) == (0, "ignore")

@@ -9,8 +9,8 @@ from scipy.special import expit
 from sklearn.exceptions import ConvergenceWarning
 
 from proxflow import ProxflowError, minimize, prox
+from proxflow.families import Family
 from proxflow.kernels.elementary import maximum, minimum
-from proxflow.optim.losses import Loss
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -50,6 +50,7 @@ def optimum(loss, twin, X, y, intercept=True, weight=None, offset=None):
 def assert_optimal(found, expected):
     coef, intercept, least = expected
     assert found.converged
+    assert not found.gap < (found.objective - least) / abs(least) - 1e-7
     assert found.objective == pytest.approx(least, rel=2e-7)
     assert found.coef == pytest.approx(coef, abs=3e-3)
     if found.coef.ndim == 1:
@@ -60,7 +61,8 @@ def assert_optimal(found, expected):
 @pytest.mark.parametrize("loss", ["squared", "logistic"])
 def test_every_operator_reaches_the_optimum(loss, name):
     (operator, twin), (X, y) = TWINS[name], sample(loss)
-    assert_optimal(minimize(loss, operator, X, y), optimum(loss, twin, X, y))
+    assert_optimal(found := minimize(loss, operator, X, y), optimum(loss, twin, X, y))
+    assert found.gap <= 1e-5
 
 
 @pytest.mark.parametrize("loss", LOSSES)
@@ -98,12 +100,12 @@ class Simplex:
         return np.maximum(x, 0, out=x)
 
 
-class Huber(Loss):
+class Huber(Family):
     kind = "regression"
     curvature_bound = 1.0
 
     @staticmethod
-    def terms(y, z, smoothing):
+    def terms(y, z, shape, smoothing):
         slope = maximum(minimum(z - y, 1.0), -1.0)
         return slope * (z - y - 0.5 * slope), slope, 1.0
 
@@ -151,7 +153,8 @@ def test_iterates_are_those_of_the_printed_algorithm(method, strength, step, L):
     theta, history = printed(X, 2 * y - 1, strength, L, 25, method == "fista", step != "fixed")
     assert found.coef == pytest.approx(theta, abs=1e-11)
     assert found.history == pytest.approx(history, abs=1e-12)
-    assert (found.intercept, found.passes) == (0, 26)
+    assert found.intercept == 0
+    assert found.passes == 26 or not strength  # With no penalty, the gap takes passes of its own.
 
 
 @pytest.mark.parametrize(("loss", "curvature"), [("squared", 1), ("logistic", 0.25)])

@@ -19,7 +19,13 @@ def test_summary_is_strict_json(tmp_path):
     write_experiment(tmp_path, made_experiment(cv={"loss": 0.5, "auc": np.nan}, lambda_max=np.inf))
     summary = json.loads((tmp_path / "summary.json").read_text(), parse_constant=pytest.fail)
     expected = {"rows": 120, "rows_dropped": 7, "features": 3, "nonzeros": 2, "passes": 42}
-    expected |= {"lambda": 0.1, "lambda_max": None, "intercept": 0.75, "converged": True}
+    expected |= {
+        "lambda": 0.1,
+        "lambda_max": None,
+        "intercept": 0.75,
+        "gap": 1e-9,
+        "converged": True,
+    }
     expected |= {"classes": ["ham", "spam"], "cv": {"loss": 0.5, "auc": None}}
     assert {key: summary[key] for key in expected} == expected
 
@@ -58,7 +64,8 @@ def test_cv_has_a_row_for_each_lambda_and_fit(tmp_path, folds):
     )
     assert [fit[1] for fit in fits] == [*map(str, range(folds)), "all"] * 3
     assert [int(fit[2]) for fit in fits] == list(range(len(fits)))
-    assert all(not any(fit[7:]) for fit in fits if fit[1] == "all")
+    assert all(not any(fit[7:-1]) for fit in fits if fit[1] == "all")
+    assert (header[-1], {float(fit[-1]) for fit in fits}) == ("gap", {1e-6})
     losses = np.ravel(experiment.outcome.scores.metrics.get("loss", [])).tolist()
     assert [float(fit[7]) for fit in fits if fit[1] != "all"] == losses
 

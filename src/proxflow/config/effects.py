@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, get_args
 
-from proxflow.config.settings import Config, LambdaGrid, ModelConfig, RegressionLoss
+from proxflow.config.settings import Config, LambdaGrid, LossName, ModelConfig, RegressionLoss
 from proxflow.errors import ConfigError
 
 DEFAULTS = Config()
-REGRESSION_LOSSES = get_args(RegressionLoss)
+LOSSES, REGRESSION_LOSSES = get_args(LossName), get_args(RegressionLoss)
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from pydantic_core import PydanticCustomError
 
 Auto = Literal["auto"]
 FormatName = Literal["csv", "jsonl", "parquet", "delta", "xlsx", "arff", "libsvm", "npz", "zarr"]
-RegressionLoss = Literal["squared", "poisson"]
+RegressionLoss = Literal["squared", "poisson", "gamma"]
 ClassLoss = Literal["logistic", "multinomial", "hinge", "squared_hinge"]
 LossName = Literal[RegressionLoss, ClassLoss]
 PenaltyName = Literal["lasso", "ridge", "elastic_net", "group_lasso", "none"]

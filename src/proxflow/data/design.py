@@ -25,6 +25,16 @@ class Folds:
     def fits(self) -> int:
         return int(self.trains.shape[1])
 
+    @property
+    def full(self) -> int:
+        """The fit on the full data, which gives the final model."""
+        return self.fits - 1
+
+    @property
+    def validated(self) -> Ints:
+        """The fits that are scored on rows which they do not train on."""
+        return np.flatnonzero(self.validates.any(axis=0))
+
 
 @dataclass(frozen=True)
 class FeatureRows:

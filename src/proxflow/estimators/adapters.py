@@ -1,4 +1,4 @@
-"""One model over the columns of X, in the terms that the batch driver speaks."""
+"""One model over the columns of X, and a user's operator, in the terms that the solvers speak."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -7,59 +7,64 @@ from typing import Self
 import numpy as np
 
 from proxflow.arrays import Floats, Ints
-from proxflow.engine.objective import DataLoss
+from proxflow.design.objective import RowObjective
+from proxflow.design.point import Point
 from proxflow.errors import ProxflowError
-from proxflow.optim.batch import Point
-from proxflow.optim.curvature import Metric
 from proxflow.prox import Operator, SmoothOperator
 
 
 @dataclass(frozen=True)
-class ColumnLoss:
-    """Row 0 is the intercept and row 1 + j is column j, even where a sparse column is empty."""
+class ColumnObjective:
+    """Coordinate 1 + j is column j of X, even where a sparse column is empty."""
 
-    data: DataLoss
-    rows: Ints
-    """Where each of the rows of `data` is."""
+    rows: RowObjective
+    places: Ints
+    """Where each of the coordinates of `rows` is."""
     size: int
 
     @property
     def outputs(self) -> int:
-        return self.data.outputs
+        return self.rows.outputs
 
     @cached_property
     def curvatures(self) -> Floats:
         """(size,) the order of the Hessian's diagonal."""
-        frame, training = self.data.frame, self.data.training
-        squares = (frame.multiplier**2 * frame.variance)[:, 0]
-        diagonal: Floats = np.full(self.size, squares.max() or 1.0)
-        diagonal[self.rows[squares > 0]] = squares[squares > 0]
-        bound = training.loss.curvature_bound
-        return diagonal * float(bound if np.isfinite(bound) else training.spread[0] or 1)
+        view, training = self.rows.view, self.rows.training
+        squares = self.spread((view.multiplier**2 * view.variance)[:, 0])
+        squares[squares == 0] = squares.max() or 1.0
+        family = training.family
+        if np.isfinite(family.curvature_bound):
+            return squares * family.curvature_bound
+        return squares * family.null_curvature(training.target)
+
+    def spread(self, values: Floats) -> Floats:
+        """From the coordinates of `rows` to these."""
+        out = np.zeros((self.size, *values.shape[1:]))
+        out[self.places] = values
+        return out
 
     def take(self, models: Ints) -> Self:
-        return replace(self, data=self.data.take(models))
+        return replace(self, rows=self.rows.take(models))
+
+    def width(self, models: int) -> int:
+        return self.rows.width(models)
 
     def evaluate(self, theta: Floats) -> Point:
-        point, gradient = self.data.evaluate(theta[self.rows]), np.zeros_like(theta)
-        gradient[self.rows] = point.gradient
-        return replace(point, theta=theta, gradient=gradient)
-
-    def metric(self, theta: Floats, spent: int = 0) -> Metric:
-        return Metric(np.tile(self.curvatures[:, None], theta.shape[1]))
+        point = self.rows.evaluate(theta[self.places])
+        return replace(point, theta=theta, gradient=self.spread(point.gradient))
 
     def intercept(self, theta: Floats) -> Floats:
-        """(outputs,) for X as it was given. Row 0 belongs to centred columns."""
-        training = self.data.training
+        """(outputs,) for X as it was given. Coordinate 0 belongs to centred columns."""
+        training = self.rows.training
         if not training.intercept:
             return np.zeros(self.outputs)
-        shift = training.scaling.mean[:, -1] @ theta[self.rows[1:]]
+        shift = training.scaling.mean[:, training.design.folds.full] @ theta[self.places[1:]]
         return np.asarray(theta[0] + training.response.centre - shift)
 
 
 @dataclass(frozen=True)
 class OperatorPenalty:
-    """A user's operator as the penalty of a batch of one model. The intercept is left alone."""
+    """An operator as the penalty of a batch of one model. The intercept is left alone."""
 
     operator: Operator
     outputs: int
@@ -98,22 +103,24 @@ class OperatorPenalty:
         With no subdifferential to hand, it is the gradient mapping
         L (theta - prox(theta - gradient / L, 1 / L)), which has the same zeros for any L.
         """
+        return gradient + self.tangent(theta, gradient)[1]
+
+    def tangent(self, theta: Floats, gradient: Floats) -> tuple[Floats, Floats]:
+        """A point near `theta`, and a subgradient there that is near -gradient."""
         if self.smooth and isinstance(self.operator, SmoothOperator):
-            slope = self._as_rows(
+            own = self._as_matrix(
                 self.operator.gradient(self.coefficients(theta)), theta, "gradient"
             )
-            return gradient + np.vstack([np.zeros(self.outputs), slope])
+            return theta, np.vstack([np.zeros(self.outputs), own])
         target = theta - gradient / self.lipschitz
-        return gradient + (target - self._prox(target, 1 / self.lipschitz)) * self.lipschitz
-
-    def ridge(self) -> None:
-        """Nothing is known of the operator's curvature."""
+        point = self._prox(target, 1 / self.lipschitz)
+        return point, (target - point) * self.lipschitz
 
     def _prox(self, theta: Floats, step: float) -> Floats:
         moved = self.operator.prox(self.coefficients(theta), step)
-        return np.vstack([theta[0], self._as_rows(moved, theta, "prox")])
+        return np.vstack([theta[0], self._as_matrix(moved, theta, "prox")])
 
-    def _as_rows(self, result: Floats, theta: Floats, method: str) -> Floats:
+    def _as_matrix(self, result: Floats, theta: Floats, method: str) -> Floats:
         shape = theta[1:].shape if self.outputs > 1 else (len(theta) - 1,)
         if np.shape(result) != shape:
             raise ProxflowError(

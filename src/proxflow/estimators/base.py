@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator, is_classifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from proxflow.arrays import Array, Floats
+from proxflow.arrays import Array, Floats, Ints
 from proxflow.config import Config
 from proxflow.config.effects import DEFAULTS
 from proxflow.data.executor import Executor
@@ -30,6 +30,7 @@ from proxflow.estimators.samples import (
 from proxflow.estimators.selectors import PenaltyParameter
 from proxflow.estimators.stages import Prepared, final_model, prepare
 from proxflow.estimators.workspace import Folder, open_workspace
+from proxflow.families import Family, family_named
 from proxflow.ingest.frames import is_dicts
 from proxflow.ingest.notes import doubts
 from proxflow.model import Model
@@ -69,6 +70,12 @@ class ProxEstimator(BaseEstimator):  # type: ignore[misc]
             return np.array([str(index) for index in range(self.n_features_in_)], object)
         return self._names
 
+    @property
+    def aliased_(self) -> Array:
+        """The unpenalized features that stay at 0, because others add up to them."""
+        named: Ints = self._aliased[self._aliased < self.coef_.shape[-1]]
+        return self.feature_names_[named]
+
     def save(self, folder: Folder) -> None:
         """Write a model folder for `proxflow.load`, `proxflow predict` and `proxflow evaluate`."""
         check_is_fitted(self)
@@ -97,16 +104,22 @@ class ProxEstimator(BaseEstimator):  # type: ignore[misc]
         with named_as(keys | _ARGUMENTS):
             values = {key: getattr(self, name) for key, name in keys.items()}
             config = make_config({**settings, **values, **self._overrides(samples)})
-            if "exposure" in samples.beside and config.model.loss != "poisson":
-                raise ConfigError("exposure", "it needs loss='poisson'.")
-            outcome = self._run(samples, config, splitter)
+            if "exposure" in samples.beside:
+                check_exposure(None if is_classifier(self) else family_named(config.model.loss))
+            outcome = self._run(samples, self._completed(config), splitter)
         for warning in outcome.warnings:
             warnings.warn(warning, ConvergenceWarning, stacklevel=3)
+        for notice in outcome.notices:
+            logging.getLogger("proxflow").warning("%s", notice)
         return self
 
     def _overrides(self, samples: Samples) -> dict[str, Any]:
         """Config values that differ from the parameters as they were given."""
         return {"model.penalty": self.penalty or "none", **samples.named_columns}
+
+    def _completed(self, config: Config) -> Config:
+        """With what a config file could not ask for."""
+        return config
 
     def _run(self, samples: Samples, config: Config, splitter: Any) -> Outcome:
         with open_workspace(config.cluster, is_lazy(samples.X), self.temp_folder) as space:
@@ -133,8 +146,12 @@ class ProxEstimator(BaseEstimator):  # type: ignore[misc]
         self.column_roles_ = {
             note.name: note.role for note in prepared.table.notes if note.role != "target"
         }
-        self.alpha_max_ = outcome.lambda_max
-        self.objective_, self.converged_ = final.objective, final.converged
+        self.alpha_, self.alpha_max_ = (
+            float(outcome.scores.lambdas[outcome.chosen]),
+            outcome.lambda_max,
+        )
+        self.objective_, self.gap_, self.converged_ = final.objective, final.gap, outcome.converged
+        self._aliased = order.places[outcome.aliased]
         self.n_passes_ = outcome.passes
 
     def _per_output(self, values: Floats, axis: int = 0) -> Any:
@@ -172,6 +189,11 @@ class ProxEstimator(BaseEstimator):  # type: ignore[misc]
     def _reads_offsets(self) -> bool:
         schema, names = self.model_.description.schema, getattr(self, "feature_names_in_", ())
         return schema.offset in names or schema.exposure in names
+
+
+def check_exposure(family: Family | None) -> None:
+    if family is None or not family.link.multiplies:
+        raise ConfigError("exposure", "it needs a loss with a log link, such as loss='poisson'.")
 
 
 def _with_offset(

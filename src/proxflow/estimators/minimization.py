@@ -10,23 +10,26 @@ from sklearn.exceptions import ConvergenceWarning
 from proxflow.arrays import Array, Floats
 from proxflow.config import Config, SolverConfig
 from proxflow.config.effects import DEFAULTS
-from proxflow.engine.frame import make_frame
-from proxflow.engine.objective import DataLoss
-from proxflow.engine.sweep import Sweep
-from proxflow.engine.training import Training
+from proxflow.design.objective import RowObjective
+from proxflow.design.sweep import Sweep
+from proxflow.design.training import Training
+from proxflow.design.view import make_view
 from proxflow.errors import ConfigError, ProxflowError
-from proxflow.estimators.adapters import ColumnLoss, OperatorPenalty
+from proxflow.estimators.adapters import ColumnObjective, OperatorPenalty
 from proxflow.estimators.coefficients import arrange
+from proxflow.estimators.operator_proof import TangentProver
 from proxflow.estimators.parameters import make_config, named_as
 from proxflow.estimators.samples import Samples, check_features, check_samples, is_lazy
 from proxflow.estimators.stages import Prepared, prepare
 from proxflow.estimators.workspace import Folder, Workspace, open_workspace
-from proxflow.optim.driver import solve
-from proxflow.optim.losses import Hinge, Loss, Poisson, Squared, loss_named
-from proxflow.optim.stopping import Stopping
-from proxflow.optim.textbook import Recipe, Textbook
-from proxflow.prox import Operator, SmoothOperator, Zero
-from proxflow.selection.descent import spectral_norms
+from proxflow.families import Family, family_named
+from proxflow.prox import BuiltIn, Operator, SmoothOperator, Zero
+from proxflow.selection.accuracy import CHOSEN
+from proxflow.solvers.certificate import Certifier
+from proxflow.solvers.driver import Prover, iterate
+from proxflow.solvers.fista import Fista, Recipe
+from proxflow.solvers.power import lipschitz_constants
+from proxflow.solvers.stopping import Stopping
 
 _PARAMETERS = {
     "model.loss": "loss",
@@ -36,10 +39,6 @@ _PARAMETERS = {
     "solver.tolerance": "tolerance",
     "solver.max_passes": "max_passes",
 }
-_TOLERANCE = 1e-8
-_POWER_ACCURACY = 1e-5
-_POWER_MARGIN = 1.01
-"""Power iteration comes up from below."""
 
 
 @dataclass(frozen=True)
@@ -54,8 +53,10 @@ class Minimum:
     lipschitz: float
     """The L of the last step 1/L."""
     passes: int
-    """Over the data, power iteration included."""
+    """Over the data, power iteration and the proof included."""
     converged: bool
+    gap: float
+    """The duality gap, relative; NaN where `TangentProver` can give none."""
 
     @property
     def objective(self) -> float:
@@ -63,7 +64,7 @@ class Minimum:
 
 
 def minimize(
-    loss: str | Loss,
+    loss: str | Family,
     penalty: Operator,
     X: Any,
     y: Any,
@@ -75,7 +76,7 @@ def minimize(
     fit_intercept: bool = DEFAULTS.model.intercept,
     sample_weight: Any = None,
     offset: Any = None,
-    tolerance: float = _TOLERANCE,
+    tolerance: float = CHOSEN.estimated,
     max_passes: int = DEFAULTS.solver.max_passes,
     temp_folder: Folder | None = None,
 ) -> Minimum:
@@ -85,35 +86,40 @@ def minimize(
     `step` is backtracking or fixed. `lipschitz` is the fixed L, or the first that backtracking
     tries. `start` is the first `coef`, and `tolerance` is on the objective, relative.
     """
-    given = None if isinstance(loss, Loss) else loss, fit_intercept, method, step
+    given = None if isinstance(loss, Family) else loss, fit_intercept, method, step
     values = dict(zip(_PARAMETERS, (*given, tolerance, max_passes), strict=True))
     with named_as(_PARAMETERS):
         fixed = {"features.scaling": "none", "model.penalty": "ridge", "model.lambdas": 1}
         config = make_config(values | fixed | {"cv.folds": 0})
-    loss = _checked_loss(loss, step, lipschitz)
+    family = _checked_family(loss, step, lipschitz)
     recipe = _checked_recipe(penalty, method, step)
     beside = {"sample_weight": sample_weight, "offset": offset}
-    samples = check_samples(check_features(X), y, loss.kind != "regression", **beside)
+    samples = check_samples(check_features(X), y, family.kind != "regression", **beside)
     with (
         open_workspace(config.cluster, is_lazy(X), temp_folder) as space,
         np.errstate(over="ignore", invalid="ignore"),  # Backtracking rejects such a step.
     ):
-        objective = _objective(loss, samples, config, space)
-        norm, stiffest = (
-            _lipschitz(objective, penalty, recipe, lipschitz),
-            objective.curvatures.max(),
+        objective = _objective(
+            family, loss if isinstance(loss, str) else "it", samples, config, space
         )
-        adapter = OperatorPenalty(
-            penalty, objective.outputs, float(stiffest), recipe.smooth_penalty
-        )
+        first_l = np.array([_lipschitz(objective, penalty, recipe, lipschitz)])
+        stiffest = float(objective.curvatures.max())
+        adapter = OperatorPenalty(penalty, objective.outputs, stiffest, recipe.smooth_penalty)
         first = objective.evaluate(adapter.feasible(_first_point(objective, start)))
-        solver = Textbook(first, adapter, objective.metric(first.theta), recipe, np.array([norm]))
-        solution = solve(solver, objective, _stopping(objective, penalty, samples, config.solver))
-    theta, history = solution.point.theta, solution.history[:, 0]
+        diagonal = np.tile(objective.curvatures[:, None], objective.outputs)
+        solver, prover = (
+            Fista(first, adapter, diagonal, recipe, first_l),
+            _prover(objective, adapter),
+        )
+        stopping = _stopping(objective, penalty, samples, config.solver)
+        solution = iterate(solver, objective, prover, stopping)
+    theta, history = solution.theta, solution.histories[0]
+    converged = bool(solution.figures["converged"][0] and solution.figures["settled"][0])
+    unprovable = isinstance(prover, TangentProver) and not prover.is_possible
     if not np.isfinite(history[-1]):
         raise ProxflowError("The objective overflowed. A fixed step needs a large enough L.")
     intercept = objective.intercept(theta)
-    if not solution.converged[0]:
+    if not converged:
         warnings.warn(_shortfall(history, max_passes), ConvergenceWarning, stacklevel=2)
     return Minimum(
         coef=adapter.coefficients(theta),
@@ -121,25 +127,25 @@ def minimize(
         classes=samples.classes,
         history=history,
         lipschitz=float(solver.lipschitz[0]),
-        passes=round(objective.data.training.sweep.passes),
-        converged=bool(solution.converged[0]),
+        passes=round(objective.rows.training.sweep.passes),
+        converged=converged,
+        gap=np.nan if unprovable else float(solution.figures["gap"][0]),
     )
 
 
-def _checked_loss(loss: str | Loss, step: str, lipschitz: float | None) -> Loss:
+def _checked_family(loss: str | Family, step: str, lipschitz: float | None) -> Family:
     if loss in ("auto", None):
         raise ConfigError("loss", "name one, such as squared or logistic.")
-    loss = loss if isinstance(loss, Loss) else loss_named(loss)
-    if isinstance(loss, Hinge):
+    family = loss if isinstance(loss, Family) else family_named(loss)
+    if not family.is_smooth:
         raise ConfigError(
-            "loss",
-            "these methods need a smooth loss. Use squared_hinge, or ProxClassifier(loss='hinge').",
+            "loss", "these methods need a smooth loss. The estimators take this one as it is."
         )
     if lipschitz is not None and not 0 < lipschitz < np.inf:
         raise ConfigError("lipschitz", f"expected a number above 0, not {lipschitz!r}.")
-    if step == "fixed" and lipschitz is None and np.isinf(loss.curvature_bound):
+    if step == "fixed" and lipschitz is None and np.isinf(family.curvature_bound):
         raise ConfigError("step", "the loss has no curvature_bound to give L. Use backtracking.")
-    return loss
+    return family
 
 
 def _checked_recipe(penalty: Operator, method: str, step: str) -> Recipe:
@@ -156,10 +162,12 @@ def _checked_recipe(penalty: Operator, method: str, step: str) -> Recipe:
             "method",
             "gd needs a smooth penalty, with gradient(x) and lipschitz. Use ista or fista.",
         )
-    return Recipe(method == "fista", step == "backtracking", method == "gd")
+    return Recipe.named(method, step)
 
 
-def _objective(loss: Loss, samples: Samples, config: Config, space: Workspace) -> ColumnLoss:
+def _objective(
+    family: Family, name: str, samples: Samples, config: Config, space: Workspace
+) -> ColumnObjective:
     data = config.data.model_copy(
         update={key.removeprefix("data."): name for key, name in samples.named_columns.items()}
     )
@@ -167,12 +175,12 @@ def _objective(loss: Loss, samples: Samples, config: Config, space: Workspace) -
     design, scaling = prepared.design, prepared.scaling
     _check_numbers(prepared)
     sweep = Sweep(design, scaling, space.executor)
-    training = Training(design, scaling, sweep, loss, 1, None, config.model.intercept)
-    _check_target(training)
-    frame = make_frame(training, np.arange(design.features + 1))
+    training = Training(design, scaling, sweep, family, 1, None, config.model.intercept)
+    _check_target(training, name)
+    view = make_view(training, np.arange(design.features + 1))
     order = arrange(prepared, samples.X.shape[1])
-    mean_loss = DataLoss(training, frame, loss, training.outputs, np.zeros(1, np.int64), np.ones(1))
-    return ColumnLoss(mean_loss, np.append(0, 1 + order.places), 1 + order.width)
+    mean_loss = RowObjective(training, view, np.zeros(1, np.int64), np.ones(1))
+    return ColumnObjective(mean_loss, np.append(0, 1 + order.places), 1 + order.width)
 
 
 def _check_numbers(prepared: Prepared) -> None:
@@ -187,36 +195,44 @@ def _check_numbers(prepared: Prepared) -> None:
         )
 
 
-def _check_target(training: Training) -> None:
-    if isinstance(training.loss, Poisson) and not (
-        training.sums.least_y >= 0 and training.spread.all()
-    ):
-        raise ConfigError("loss", "poisson needs counts: none below 0, and one above it.")
-    if training.loss.kind != "regression":
-        count = len(training.class_totals)
-        if count < 2 or not training.class_totals.all():
+def _check_target(training: Training, name: str) -> None:
+    if training.family.kind != "regression":
+        by_part = training.scaling.totals.class_weight
+        count = 0 if by_part is None else by_part.shape[1]
+        if by_part is None or count < 2 or not by_part.sum(axis=0).all():
             raise ConfigError("y", "expected two or more classes, each with some weight.")
-        if count > 2 and training.loss.kind == "binary":
+        if count > 2 and training.family.kind == "binary":
             raise ConfigError("loss", f"it needs two classes, and y has {count}. Use multinomial.")
+    if objection := training.family.objection(training.target):
+        raise ConfigError("loss", f"{name} {objection}")
 
 
 def _lipschitz(
-    objective: ColumnLoss, penalty: Operator, recipe: Recipe, given: float | None
+    objective: ColumnObjective, penalty: Operator, recipe: Recipe, given: float | None
 ) -> float:
     """Backtracking sets out from the mean curvature, which is below L and costs no pass."""
     if given is not None:
         return given
     if recipe.backtracking:
         return float(objective.curvatures.mean())
-    norm = _POWER_MARGIN * spectral_norms(objective.data, _POWER_ACCURACY)[0]
-    bend = penalty.lipschitz if recipe.smooth_penalty and isinstance(penalty, SmoothOperator) else 0
-    return float(objective.data.loss.curvature_bound * norm + bend) or 1.0
+    own = penalty.lipschitz if recipe.smooth_penalty and isinstance(penalty, SmoothOperator) else 0
+    return float(lipschitz_constants(objective.rows)[0] + own) or 1.0
 
 
-def _first_point(objective: ColumnLoss, start: Any) -> Floats:
-    theta, training = np.zeros((objective.size, objective.outputs)), objective.data.training
-    if training.loss.kind != "regression" or isinstance(training.loss, Squared | Poisson):
-        theta[0] = training.first_intercepts()[0]
+def _prover(objective: ColumnObjective, adapter: OperatorPenalty) -> Prover:
+    """The free certificate where the operator is a penalty with a conjugate on every column."""
+    rows, operator = objective.rows, adapter.operator
+    if isinstance(operator, BuiltIn):
+        penalty = operator.as_penalty(objective.size - 1, objective.outputs)
+        deviation = objective.spread(rows.view.deviation)
+        if (certifier := Certifier.of(rows.training, rows.fits, penalty, deviation)).is_proof:
+            return certifier
+    return TangentProver(objective, adapter)
+
+
+def _first_point(objective: ColumnObjective, start: Any) -> Floats:
+    theta = np.zeros((objective.size, objective.outputs))
+    theta[0] = objective.rows.training.null_intercepts()[0]
     if start is not None:
         shape = theta[1:].shape if objective.outputs > 1 else (objective.size - 1,)
         if np.shape(start) != shape or not np.isfinite(start).all():
@@ -226,14 +242,16 @@ def _first_point(objective: ColumnLoss, start: Any) -> Floats:
 
 
 def _stopping(
-    objective: ColumnLoss, penalty: Operator, samples: Samples, solver: SolverConfig
+    objective: ColumnObjective, penalty: Operator, samples: Samples, solver: SolverConfig
 ) -> Stopping:
-    training, hopeless = objective.data.training, -np.inf
+    training, separated = objective.rows.training, -np.inf
     plain_classes = samples.classes is not None and not samples.beside
-    if isinstance(penalty, Zero) and training.loss.can_diverge and plain_classes:
-        hopeless = penalty.constant + 0.01 / training.sweep.rows  # No row is on the wrong side.
-    tolerance = np.array([_TOLERANCE if solver.tolerance == "auto" else solver.tolerance])
-    return Stopping(tolerance, solver.max_passes, training.floor, training.spread, hopeless)
+    if isinstance(penalty, Zero) and training.family.can_diverge and plain_classes:
+        separated = penalty.constant + 0.01 / training.sweep.rows  # No row is on the wrong side.
+    estimated = CHOSEN.estimated if solver.tolerance == "auto" else solver.tolerance
+    proven = np.array([max(CHOSEN.proven, min(100 * estimated, 1e-3), estimated)])
+    limits = solver.max_passes, training.floor, training.null_excess, separated
+    return Stopping(proven, np.array([estimated]), *limits)
 
 
 def _shortfall(history: Floats, max_passes: int) -> str:

@@ -11,24 +11,25 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from proxflow.arrays import Array
-from proxflow.config.effects import DEFAULTS, REGRESSION_LOSSES
+from proxflow.config import Config
+from proxflow.config.effects import DEFAULTS, LOSSES, REGRESSION_LOSSES, with_settings
 from proxflow.data.executor import Executor
 from proxflow.errors import ConfigError
-from proxflow.estimators.base import ProxEstimator
+from proxflow.estimators.base import ProxEstimator, check_exposure
 from proxflow.estimators.coefficients import arrange
 from proxflow.estimators.samples import Samples, class_names, is_lazy
 from proxflow.estimators.scores import lazy_accuracy, lazy_r2
 from proxflow.estimators.stages import Prepared
+from proxflow.families import Family, automatic_loss, family_named
 from proxflow.model import Model
 from proxflow.selection import Outcome
-from proxflow.selection.choice import summarize
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class _OneLambda(ProxEstimator):
     _lambda_parameter = "alpha"
 
-    alpha: float = 0.01
+    alpha: float | str = "auto"
 
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, exposure: Any = None
@@ -37,11 +38,19 @@ class _OneLambda(ProxEstimator):
         return self._fit(X, y, sample_weight=sample_weight, offset=offset, exposure=exposure)
 
     def _overrides(self, samples: Samples) -> dict[str, Any]:
-        if not (
-            isinstance(self.alpha, float | Integral | np.floating) and 0 <= self.alpha < np.inf
-        ):
-            raise ConfigError("alpha", f"expected a number from 0 up, not {self.alpha!r}.")
-        return super()._overrides(samples) | {"cv.folds": 0}
+        is_number = isinstance(self.alpha, float | Integral | np.floating)
+        if not (0 <= float(self.alpha) < np.inf if is_number else self._is_automatic):
+            raise ConfigError("alpha", f"expected auto or a number from 0 up, not {self.alpha!r}.")
+        # A config needs folds for `auto`, so any one lambda stands in for it until it is checked.
+        stand_in = {"model.lambdas": 1} if self._is_automatic else {}
+        return super()._overrides(samples) | {"cv.folds": 0} | stand_in
+
+    def _completed(self, config: Config) -> Config:
+        return with_settings(config, {"model.lambdas": "auto"}) if self._is_automatic else config
+
+    @property
+    def _is_automatic(self) -> bool:
+        return isinstance(self.alpha, str) and self.alpha == "auto"
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -89,7 +98,6 @@ class _CrossValidated(ProxEstimator):
     def _describe(self, prepared: Prepared, outcome: Outcome, executor: Executor) -> None:
         super()._describe(prepared, outcome, executor)
         self.alphas_, self.best_index_ = outcome.scores.lambdas, outcome.chosen
-        self.alpha_ = float(self.alphas_[outcome.chosen])
         self.coef_path_ = arrange(prepared, self.n_features_in_).path(outcome, self.coef_.shape)
         self.intercept_path_ = self._per_output(outcome.path_intercepts, axis=1)
         self.cv_scores_ = dict(outcome.scores.metrics)
@@ -111,7 +119,7 @@ class _Classifier(ClassifierMixin, ProxEstimator):  # type: ignore[misc]
         like = np.empty((0, len(self.classes_)) if len(self.classes_) > 2 else 0)
         return self._apply(Model.decision_function, like, X, offset=offset)
 
-    @available_if(lambda self: self.loss in ("auto", "logistic", "multinomial"))  # type: ignore[untyped-decorator]
+    @available_if(lambda self: _gives_probabilities(self.loss))  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any, *, offset: Any = None) -> Any:
         """(rows, classes). The hinge losses give no probabilities."""
         check_is_fitted(self)
@@ -125,7 +133,7 @@ class _Classifier(ClassifierMixin, ProxEstimator):  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = self.loss in ("auto", "multinomial")
+        tags.classifier_tags.multi_class = not _is_binary(self.loss)
         return tags
 
     def _overrides(self, samples: Samples) -> dict[str, Any]:
@@ -133,13 +141,13 @@ class _Classifier(ClassifierMixin, ProxEstimator):  # type: ignore[misc]
         if self.loss in REGRESSION_LOSSES:
             raise ConfigError("loss", f"{self.loss} has no classes. Use a regressor.")
         overrides, count = super()._overrides(samples), len(samples.classes)
-        if count > 2 and self.loss in ("logistic", "hinge", "squared_hinge"):
+        if count > 2 and _is_binary(self.loss):
             raise ConfigError(
                 "loss",
                 f"y has {count} classes. Only binary classification is supported. Use multinomial.",
             )
         if count > 2 and self.loss == "auto":
-            overrides["model.loss"] = "multinomial"
+            overrides["model.loss"] = automatic_loss(count)
         if isinstance(self.class_weight, dict):
             names = dict(zip(samples.classes.tolist(), class_names(samples.classes), strict=True))
             for label in self.class_weight.keys() - names.keys():
@@ -155,8 +163,8 @@ class _Regressor(RegressorMixin, ProxEstimator):  # type: ignore[misc]
     def predict(self, X: Any, *, offset: Any = None, exposure: Any = None) -> Any:
         """The expected value of each row."""
         check_is_fitted(self)
-        if exposure is not None and self.model_.task.loss != "poisson":
-            raise ConfigError("exposure", "it needs loss='poisson'.")
+        if exposure is not None:
+            check_exposure(self.model_.task.family)
         return self._apply(Model.predict, np.empty(0), X, offset=offset, exposure=exposure)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -167,12 +175,15 @@ class _Regressor(RegressorMixin, ProxEstimator):  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.target_tags.positive_only = self.loss == "poisson"
+        family = _family(self.loss)
+        tags.target_tags.positive_only = family is not None and family.link.multiplies
         return tags
 
     def _overrides(self, samples: Samples) -> dict[str, Any]:
         if self.loss not in REGRESSION_LOSSES:
-            raise ConfigError("loss", f"expected squared or poisson, not {self.loss!r}.")
+            raise ConfigError(
+                "loss", f"expected one of {', '.join(REGRESSION_LOSSES)}, not {self.loss!r}."
+            )
         return super()._overrides(samples)
 
 
@@ -180,6 +191,7 @@ class _Regressor(RegressorMixin, ProxEstimator):  # type: ignore[misc]
 class ProxClassifier(_Classifier, _OneLambda):
     """A penalized linear classifier that minimizes mean loss + alpha penalty.
 
+    alpha: a number, or "auto" for a fixed share of the largest useful one, `alpha_max_`.
     loss: auto, logistic, multinomial, hinge or squared_hinge.
     penalty: lasso, ridge, elastic_net (mixed by `l1_ratio`), group_lasso or None.
     class_weight: None, "balanced" or {label: weight}.
@@ -214,6 +226,19 @@ class ProxRegressorCV(_Regressor, _CrossValidated):
     """`ProxRegressor`, with `alpha_` chosen by cross-validation as in `ProxClassifierCV`."""
 
 
+def _family(loss: object) -> Family | None:
+    """None for `auto`, and for a mistake, which `fit` reports."""
+    return family_named(loss) if isinstance(loss, str) and loss in LOSSES else None
+
+
+def _gives_probabilities(loss: object) -> bool:
+    return (family := _family(loss)) is None or family.gives_probabilities
+
+
+def _is_binary(loss: object) -> bool:
+    return (family := _family(loss)) is not None and family.kind == "binary"
+
+
 def _labels(classes: Array, model: Model, X: Any, offset: Any) -> Array:
     """The caller's own labels, whose type a saved model does not keep."""
     scores = model.decision_function(X, offset=offset)
@@ -228,9 +253,9 @@ def _results(outcome: Outcome) -> dict[str, Array]:
         "alpha": scores.lambdas,
         "nonzeros": scores.nonzeros[:, -1],
         "converged": np.asarray(scores.converged.all(axis=1)),
+        "gap": scores.gap.max(axis=1),
         "train_loss": scores.train_loss[:, -1],
     }
-    for name, by_fold in scores.metrics.items():
-        curve = summarize(by_fold)
+    for name, curve in scores.curves.items():
         columns |= {f"mean_{name}": curve.mean, f"se_{name}": curve.error}
     return columns

@@ -1,4 +1,4 @@
-"""The proximal step in a dense metric: a small penalized quadratic, solved in memory.
+"""The proximal step in a dense Hessian: a small penalized quadratic, solved in memory.
 
 For one model it minimizes, over low <= x <= high,
 
@@ -71,11 +71,11 @@ def _sweep_singles(q: Quadratic, x: Floats, slope: Floats) -> float:
     for group in range(len(weight)):
         if starts[group + 1] - starts[group] == 1:
             i = members[starts[group]]
-            bend = scale[i] ** 2 + ridge[i]
+            curve = scale[i] ** 2 + ridge[i]
             shrunk = soft_threshold((scale[i] * x[i] - slope[i]) * scale[i], weight[group])
             if shrunk != 0 or x[i] != 0:
-                to = min(max(shrunk / bend, low[i]), high[i])
-                gain += bend * (to - x[i]) ** 2
+                to = min(max(shrunk / curve, low[i]), high[i])
+                gain += curve * (to - x[i]) ** 2
                 _move(correlation, i, (to - x[i]) * scale[i], slope)
                 x[i] = to
     return gain
@@ -91,9 +91,9 @@ def _sweep_groups(q: Quadratic, bounds: Floats, x: Floats, slope: Floats, room: 
         if size > 1:
             for at in range(size):
                 i = members[first + at]
-                bend = bounds[group] * scale[i] ** 2
-                room[0, at] = (bend * x[i] - slope[i] * scale[i]) / (bend + ridge[i])
-                room[1, at], room[2, at], room[3, at] = bend + ridge[i], low[i], high[i]
+                curve = bounds[group] * scale[i] ** 2
+                room[0, at] = (curve * x[i] - slope[i] * scale[i]) / (curve + ridge[i])
+                room[1, at], room[2, at], room[3, at] = curve + ridge[i], low[i], high[i]
             shrink_group(room[0, :size], room[1], weight[group], room[2], room[3])
             for at in range(size):
                 i = members[first + at]
@@ -102,6 +102,13 @@ def _sweep_groups(q: Quadratic, bounds: Floats, x: Floats, slope: Floats, room: 
                     _move(correlation, i, (room[0, at] - x[i]) * scale[i], slope)
                     x[i] = room[0, at]
     return gain
+
+
+@kernel
+def sweep(q: Quadratic, x: Floats, slope: Floats) -> None:
+    """One round of coordinate descent. `slope` is the quadratic's gradient over `scale`."""
+    _sweep_singles(q, x, slope)
+    _sweep_groups(q, _group_bounds(q), x, slope, np.empty((4, len(x))))
 
 
 @kernel
@@ -160,13 +167,13 @@ def _newton_direction(q: Quadratic, free: Ints, groups: Ints, x: Floats, slope: 
     hessian, direction = np.empty((len(free), len(free))), np.empty(len(free))
     for a in range(len(free)):
         i, group = free[a], groups[a]
-        bend = weight[group] / norms[group] if weight[group] else 0.0
-        direction[a] = -(slope[i] * scale[i] + (ridge[i] + bend) * x[i])
+        curve = weight[group] / norms[group] if weight[group] else 0.0
+        direction[a] = -(slope[i] * scale[i] + (ridge[i] + curve) * x[i])
         for b in range(a + 1):
             k = free[b]
             hessian[a, b] = scale[i] * scale[k] * _entry(correlation, i, k)
-            if groups[b] == group and bend:
-                hessian[a, b] += bend * ((a == b) - x[i] * x[k] / norms[group] ** 2)
+            if groups[b] == group and curve:
+                hessian[a, b] += curve * ((a == b) - x[i] * x[k] / norms[group] ** 2)
         hessian[a, a] += ridge[i]
     solve_in_place(hessian, direction)
     return direction

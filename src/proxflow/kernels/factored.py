@@ -1,4 +1,4 @@
-"""The proximal step in a metric that is held as its rows, A diag(h) A', for wide data.
+"""The proximal step under a Hessian that is held as its rows, A diag(h) A', for wide data.
 
 For one model it minimizes, over low <= x <= high and with d = x - x0,
 
@@ -29,7 +29,7 @@ _SHARE = 0.01
 class Factored(NamedTuple):
     columns: Floats
     """A, (coordinates, rows)"""
-    bend: Floats
+    hessian_weights: Floats
     diagonal: Floats
     start: Floats
     gradient: Floats
@@ -42,12 +42,12 @@ class Factored(NamedTuple):
 @reordered
 def _sweep(q: Factored, some: Ints, x: Floats, moved: Floats) -> float:
     """Minimize over each of `some`, keeping `moved` = A'd. Returns the moves' squared length."""
-    columns, bend, diagonal, _, gradient, weight, ridge, low, high = q
+    columns, h, diagonal, _, gradient, weight, ridge, low, high = q
     gain = 0.0
     for j in some:
         slope = moved.dtype.type(0)
         for i in range(len(moved)):
-            slope += columns[j, i] * bend[i] * moved[i]
+            slope += columns[j, i] * h[i] * moved[i]
         shrunk = soft_threshold(diagonal[j] * x[j] - gradient[j] - slope, weight[j])
         to = min(max(shrunk / (diagonal[j] + ridge[j]), low[j]), high[j])
         if to != x[j]:
@@ -61,7 +61,7 @@ def _sweep(q: Factored, some: Ints, x: Floats, moved: Floats) -> float:
 @kernel
 def _go_if_lower(q: Factored, some: Ints, targets: Floats, x: Floats, moved: Floats) -> float:
     """Set x[some] to `targets` if that lowers the objective. Returns twice the fall."""
-    columns, bend, _, _, gradient, weight, ridge, _, _ = q
+    columns, h, _, _, gradient, weight, ridge, _, _ = q
     trial, rise = moved.copy(), 0.0
     for at, j in enumerate(some):
         to = targets[at]
@@ -71,7 +71,7 @@ def _go_if_lower(q: Factored, some: Ints, targets: Floats, x: Floats, moved: Flo
         for i in range(len(moved) if change else 0):
             trial[i] += change * columns[j, i]
     for i in range(len(moved)):
-        rise += 0.5 * bend[i] * (trial[i] - moved[i]) * (trial[i] + moved[i])
+        rise += 0.5 * h[i] * (trial[i] - moved[i]) * (trial[i] + moved[i])
     if not rise < 0:
         return 0.0
     for at, j in enumerate(some):
@@ -114,7 +114,7 @@ def _round(q: Factored, some: Ints, x: Floats, moved: Floats) -> float:
 @kernel
 def minimize_factored(q: Factored, hint: Floats, negligible: float, x: Floats) -> bool:
     """Fill `x`, from x0 or from `hint` if that is lower. Returns whether it has settled."""
-    everything, moved = np.arange(len(x)), np.zeros_like(q.bend)
+    everything, moved = np.arange(len(x)), np.zeros_like(q.hessian_weights)
     for j in everything:
         x[j] = q.start[j]
     total, settled = _go_if_lower(q, everything, hint, x, moved), False

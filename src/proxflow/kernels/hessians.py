@@ -36,7 +36,7 @@ def add_cross_products(
 def centre_diagonal(
     first: Floats,
     second: Floats,
-    bend: Floats,
+    total: Floats,
     mean: Floats,
     least: Floats,
     fit_of_lane: Ints,
@@ -47,8 +47,8 @@ def centre_diagonal(
         for lane in range(len(fit_of_lane)):
             fit = np.uint32(fit_of_lane[lane])
             m = mean[j, fit]
-            centred = second[j, lane] - m * (2 * first[j, lane] - m * bend[lane])
-            out[j, lane] = max(centred, least[j, fit] * bend[lane])
+            centred = second[j, lane] - m * (2 * first[j, lane] - m * total[lane])
+            out[j, lane] = max(centred, least[j, fit] * total[lane])
 
 
 @kernel

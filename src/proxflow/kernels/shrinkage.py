@@ -1,4 +1,4 @@
-"""Proximal steps of the built-in penalties, with a curvature for each coefficient."""
+"""The arithmetic of the built-in penalties. Steps have a curvature for each coefficient."""
 
 import numpy as np
 
@@ -55,18 +55,53 @@ def elastic_residual(
             out[j, lane] = smooth + np.copysign(threshold, x) if x != 0 else at_zero
 
 
-@by_slabs(3)
 @kernel
-def ridge_gap(residual: Floats, diagonal: Floats, factors: Floats, l2: Floats) -> Floats:
-    """By lane, residual^2 / (2 ridge), with the ridge at least a sliver of the loss's curvature."""
-    total = np.zeros(len(l2))
-    for j in range(len(residual)):
-        factor = factors[j]
-        sliver = residual.dtype.type(1e-4 if factor > 0 else 1.0)
-        for lane in range(len(l2)):
-            r = residual[j, lane]
-            total[lane] += r / (factor * l2[lane] + sliver * diagonal[j, lane]) * r
-    return total / 2
+def largest_pull(gradient: Floats, factors: Floats, deviation: Floats, drift: Floats) -> Floats:
+    """By lane, the most of (|gradient| + deviation * drift) / factor where there is a factor."""
+    largest = np.zeros(len(drift))
+    for j in range(len(gradient)):
+        if factors[j] > 0:
+            inverse, spread = 1 / np.float64(factors[j]), deviation[j]
+            for lane in range(len(drift)):
+                pull = (abs(gradient[j, lane]) + spread * drift[lane]) * inverse
+                largest[lane] = pull if pull > largest[lane] else largest[lane]
+    return largest
+
+
+@by_slabs(4)
+@kernel
+def elastic_gap(
+    theta: Floats,
+    gradient: Floats,
+    factors: Floats,
+    deviation: Floats,
+    drift: Floats,
+    shrink: Floats,
+    l1: Floats,
+    l2: Floats,
+) -> Floats:
+    """By lane, the Fenchel-Young gap at the worse end of shrink * (gradient +- deviation * drift).
+
+    With t = soft_threshold(v, l1), it is l1 |x| + (v - t) x + (t + l2 x)^2 / (2 l2). No term is
+    negative, so none cancels another. Without a ridge, t must be 0.
+    """
+    total, half_inverse = np.zeros(len(l1)), np.zeros(len(l1))
+    for lane in range(len(l1)):
+        half_inverse[lane] = 0.5 / np.float64(l2[lane]) if l2[lane] else 0.0
+    for j in range(len(theta)):
+        factor, spread = np.float64(factors[j]), deviation[j]
+        if factor > 0:
+            inverse = 1 / factor
+            for lane in range(len(l1)):
+                x, threshold = np.float64(theta[j, lane]), factor * l1[lane]
+                pull, weight = factor * l2[lane] * x, inverse * half_inverse[lane]
+                up = shrink[lane] * (gradient[j, lane] + spread * drift[lane])
+                down = shrink[lane] * (gradient[j, lane] - spread * drift[lane])
+                over, under = soft_threshold(up, threshold), soft_threshold(down, threshold)
+                above = (up - over) * x + (over + pull) ** 2 * weight
+                below = (down - under) * x + (under + pull) ** 2 * weight
+                total[lane] += threshold * abs(x) + max(above, below)
+    return total
 
 
 @kernel

@@ -26,9 +26,9 @@ def gradient_step(
     for j in range(len(theta)):
         factor = factors[j]
         for lane in range(len(lipschitz)):
-            bend = diagonal[j, lane] * lipschitz[lane] + factor * extra[lane]
-            curvature[j, lane] = bend
-            target[j, lane] = theta[j, lane] - gradient[j, lane] / bend
+            curve = diagonal[j, lane] * lipschitz[lane] + factor * extra[lane]
+            curvature[j, lane] = curve
+            target[j, lane] = theta[j, lane] - gradient[j, lane] / curve
 
 
 @by_slabs(6)
@@ -38,14 +38,14 @@ def step_products(
 ) -> Floats:
     """(4, lanes): the descent along the step; the slopes along theta - last and last - older; and
     the curvature along the first of these, from the residual `before`."""
-    descent, newer_slope, older_slope, bend = sums = np.zeros((4, theta.shape[1]))
+    descent, newer_slope, older_slope, curve = sums = np.zeros((4, theta.shape[1]))
     for j in range(len(theta)):
         for lane in range(theta.shape[1]):
             r, secant = residual[j, lane], theta[j, lane] - last[j, lane]
             descent[lane] += r * (theta[j, lane] - stepped[j, lane])
             newer_slope[lane] += r * secant
             older_slope[lane] += r * (last[j, lane] - older[j, lane])
-            bend[lane] += (r - before[j, lane]) * secant
+            curve[lane] += (r - before[j, lane]) * secant
     return sums
 
 
@@ -101,6 +101,17 @@ def secant_products(
             sy[lane] += s * y
             yy[lane] += (s != 0) * (y / (diagonal[j, lane] + ridge) * y)
     return sums
+
+
+@by_slabs(2)
+@kernel
+def mean_margins(theta: Floats, mean: Floats, fit_of_lane: Ints) -> Floats:
+    """By lane, the sum of theta * mean in float64."""
+    shift = np.zeros(len(fit_of_lane))
+    for j in range(len(theta)):
+        for lane in range(len(fit_of_lane)):
+            shift[lane] += theta[j, lane] * mean[j, np.uint32(fit_of_lane[lane])]
+    return shift
 
 
 @by_slabs(4)

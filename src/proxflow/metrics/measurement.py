@@ -14,9 +14,9 @@ from proxflow.metrics.sums import ErrorSums, LossSums, Sums
 from proxflow.metrics.tally import tally, tally_all
 
 _SUMS: dict[type[Sums], tuple[str, ...]] = {
-    LossSums: ("loss", "log_loss"),
+    LossSums: ("loss", "log_loss", "deviance"),
     DecisionSums: DECISIONS,
-    ErrorSums: (*ERRORS, "deviance"),
+    ErrorSums: ERRORS,
 }
 
 

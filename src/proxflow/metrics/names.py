@@ -9,7 +9,7 @@ ERRORS = ("mse", "rmse", "mae", "r2")
 
 def metric_names(task: Task) -> tuple[str, ...]:
     if not task.classes:
-        return ("loss", *ERRORS, *(("deviance",) if task.loss == "poisson" else ()))
+        return ("loss", *ERRORS, *(("deviance",) if task.family.has_deviance else ()))
     rankings = RANKINGS if task.binary else ()
     return ("loss", *DECISIONS, *rankings, *(("log_loss",) if task.gives_probabilities else ()))
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from proxflow.arrays import Floats, Ints
 from proxflow.data.executor import Piece
+from proxflow.families import Family, family_named
 
 
 @dataclass(frozen=True)
@@ -24,12 +25,16 @@ class Task:
     threshold: float = 0.5
 
     @property
+    def family(self) -> Family:
+        return family_named(self.loss)
+
+    @property
     def binary(self) -> bool:
         return len(self.classes) == 2
 
     @property
     def gives_probabilities(self) -> bool:
-        return self.loss in ("logistic", "multinomial")
+        return self.family.gives_probabilities
 
     @property
     def cut(self) -> float:
@@ -50,10 +55,7 @@ class Task:
 
     def expect(self, margins: Floats) -> Floats:
         """The predicted value of a regression: (..., 1) -> (...)."""
-        if self.loss != "poisson":
-            return margins[..., 0]
-        with np.errstate(over="ignore"):
-            return np.exp(margins[..., 0])
+        return self.family.link.mean(margins[..., 0])
 
 
 @dataclass(frozen=True)

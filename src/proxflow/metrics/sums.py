@@ -63,34 +63,24 @@ class Sums(ABC):
 
 
 class LossSums(Sums):
-    names = ("loss",)
+    names = ("loss", "saturated")
 
     def terms(self, block: Scored, weight: Floats) -> dict[str, Floats]:
-        # Reading results needs no compiler.
-        from proxflow.kernels.lanes import padded
-        from proxflow.optim.losses import NO_SMOOTHING, LaneSettings, Targets, loss_named
-
-        rows, models, outputs = block.margins.shape
-        y = block.y.astype(np.float64)
-        if self.task.classes and self.task.loss != "multinomial":
-            y = np.where(y == self.task.positive, 1.0, -1.0)
-        margins = np.zeros((rows, padded(models * outputs)))
-        margins[:, : models * outputs] = block.margins.reshape(rows, -1)
-        sums, no_slopes = np.zeros((2, 1, margins.shape[1]))
-        targets = Targets(y, weight.copy(), np.zeros(rows, np.int64))
-        lanes = LaneSettings(no_slopes, np.full_like(sums, NO_SMOOTHING), outputs)
-        loss_named(self.task.loss).derive(margins, targets, lanes, False, sums)
-        return {"loss": sums[0, : models * outputs : outputs]}
+        family = self.task.family
+        y = family.coded(block.y, self.task.positive)
+        loss = family.total_loss(y, block.margins, weight)
+        return {"loss": loss, "saturated": weight @ family.saturated(y)}
 
     def metrics(self) -> dict[str, Floats]:
+        loss = self.mean("loss")
         # Wherever a loss gives probabilities, it is their log loss.
-        return {"loss": self.mean("loss"), "log_loss": self.mean("loss")}
+        return {"loss": loss, "log_loss": loss, "deviance": 2 * (loss - self.mean("saturated"))}
 
 
 class ErrorSums(Sums):
     """Errors of a regression, on the scale of the target."""
 
-    names = ("squared", "absolute", "deviance")
+    names = ("squared", "absolute")
 
     def __init__(self, task: Task, folds: int, models: int) -> None:
         super().__init__(task, folds, models)
@@ -101,9 +91,6 @@ class ErrorSums(Sums):
         errors = y - self.task.expect(block.margins)
         terms: dict[str, Floats] = {}
         with np.errstate(over="ignore"):
-            if self.task.loss == "poisson":
-                log_ratio = np.log(np.where(y > 0, y, 1.0)) - block.margins[..., 0]
-                terms["deviance"] = 2 * (weight @ (y * log_ratio - errors))
             terms["absolute"] = weight @ np.abs(errors, out=errors)
             terms["squared"] = weight @ np.square(errors, out=errors)
         return terms
@@ -126,7 +113,6 @@ class ErrorSums(Sums):
             "rmse": np.sqrt(self.mean("squared")),
             "mae": self.mean("absolute"),
             "r2": 1 - ratio(self.sums["squared"].T, squares),
-            "deviance": self.mean("deviance"),
         }
 
 

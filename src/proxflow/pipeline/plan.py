@@ -20,8 +20,8 @@ VERSIONS = {
     "split": 1,
     "featurize": 2,
     "scale": 2,
-    "fit": 1,
-    "aggregate": 2,
+    "fit": 2,
+    "aggregate": 3,
     "leaderboard": 1,
 }
 """Raise a stage's version with any change to what it writes. Later stages follow by themselves."""

@@ -26,6 +26,7 @@ def _model(summary: Summary, details: Details, board: Leaderboard) -> Iterator[s
     yield f"{summary.name}: {wording.model_name(summary)}"
     yield f"  {wording.model_size(summary)}"
     yield f"  {wording.choice(summary, details)}"
+    yield from (f"  {line}" for line in (wording.proof(summary), wording.aliased(summary)) if line)
     if len(board.standings) > 1:
         yield f"  {wording.contest(board)}"
     if summary.positive is not None:

@@ -36,9 +36,13 @@ class Coefficients:
         cells = np.flatnonzero(self.weights)
         self.ranked = cells[np.argsort(-np.abs(self._effects(cells)), kind="stable")]
         used = np.asarray(outcome.final.weights.any(axis=1))
-        used[self.path.col // self.outputs] = True
+        used[self.path.col // self.outputs] = used[outcome.aliased] = True
         self.names = pa.array(names(np.flatnonzero(used)), pa.large_string())
         self.name_index = used.cumsum() - 1
+
+    @property
+    def aliased(self) -> list[str]:
+        return [self._name(feature * self.outputs) for feature in self.outcome.aliased.tolist()]
 
     def write(self, folder: Path) -> None:
         write_csv(folder / "coefficients.csv", self._table(self.ranked, self.weights[self.ranked]))

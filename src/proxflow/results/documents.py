@@ -64,6 +64,9 @@ class Summary(Document):
     nonzeros: int
     converged: bool
     """Whether the chosen model and every fit on the way to it did."""
+    gap: Number = None
+    """The chosen model's duality gap, relative."""
+    aliased: list[str] = []
     passes: int
     cv: dict[str, Number]
     cv_error: dict[str, Number]

@@ -17,6 +17,7 @@ from proxflow.results.documents import Details, Diagnosed, Summary, ValidationCu
 from proxflow.spreadsheet import write_csv
 
 if TYPE_CHECKING:
+    from proxflow.selection.choice import Curve
     from proxflow.selection.outcome import Outcome
 
 HISTORY_POINTS = 300
@@ -45,10 +46,10 @@ def write_experiment(folder: Path, findings: Findings) -> None:
     write_csv(folder / "cv.csv", _fits(findings.outcome))
     write_csv(folder / "columns.csv", _columns(findings.table.notes))
     _details(findings, coefficients).write(folder)
-    _summary(findings).write(folder)
+    _summary(findings, coefficients).write(folder)
 
 
-def _summary(findings: Findings) -> Summary:
+def _summary(findings: Findings, coefficients: Coefficients) -> Summary:
     outcome, design = findings.outcome, findings.design
     task, final = outcome.task, outcome.final
     return Summary(
@@ -64,12 +65,14 @@ def _summary(findings: Findings) -> Summary:
         intercept=final.intercept.squeeze().tolist(),
         objective=final.objective,
         nonzeros=int(np.count_nonzero(final.weights)),
-        converged=bool(final.converged and outcome.scores.converged.all()),
+        converged=outcome.converged,
+        gap=final.gap,
+        aliased=coefficients.aliased,
         passes=outcome.passes,
         cv=dict(outcome.cv),
         cv_error=dict(outcome.cv_error),
         test=dict(findings.test),
-        warnings=list(outcome.warnings),
+        warnings=[*outcome.warnings, *outcome.notices],
     )
 
 
@@ -83,16 +86,20 @@ def _fits(outcome: "Outcome") -> dict[str, object]:
         values[:, :-1] = scores.metrics.get(name, np.nan)
         return values.ravel()
 
-    return {
-        "lambda": scores.lambdas.repeat(fits),
-        "fold": [*map(str, range(fits - 1)), "all"] * lambdas,
-        "objective": scores.objective.ravel(),
-        "nonzeros": scores.nonzeros.ravel(),
-        "converged": scores.converged.ravel(),
-        "optimality": scores.optimality.ravel(),
-        "train_loss": scores.train_loss.ravel(),
-        "test_loss": validated("loss"),
-    } | {name: validated(name) for name in metric_names(outcome.task) if name != "loss"}
+    return (
+        {
+            "lambda": scores.lambdas.repeat(fits),
+            "fold": [*map(str, range(fits - 1)), "all"] * lambdas,
+            "objective": scores.objective.ravel(),
+            "nonzeros": scores.nonzeros.ravel(),
+            "converged": scores.converged.ravel(),
+            "optimality": scores.optimality.ravel(),
+            "train_loss": scores.train_loss.ravel(),
+            "test_loss": validated("loss"),
+        }
+        | {name: validated(name) for name in metric_names(outcome.task) if name != "loss"}
+        | {"gap": scores.gap.ravel()}
+    )
 
 
 def _columns(notes: ColumnNotes) -> dict[str, object]:
@@ -116,7 +123,7 @@ def _details(findings: Findings, coefficients: Coefficients) -> Details:
         nonzeros=scores.nonzeros[:, -1].tolist(),
         converged=[bool(fits.all()) for fits in scores.converged],
         training=_over_folds(scores.train_loss[:, : max(folds, 1)]),
-        validation={name: _over_folds(values) for name, values in scores.metrics.items()},
+        validation={name: _listed(curve) for name, curve in scores.curves.items()},
         strongest=coefficients.strongest(),
         paths=coefficients.paths(),
         history=[(step + 1, history[step]) for step in map(int, steps)],
@@ -130,7 +137,10 @@ def _details(findings: Findings, coefficients: Coefficients) -> Details:
 def _over_folds(values: Floats) -> ValidationCurve:
     from proxflow.selection.choice import summarize  # Reading results needs no compiler.
 
-    curve = summarize(values)
+    return _listed(summarize(values))
+
+
+def _listed(curve: "Curve") -> ValidationCurve:
     return ValidationCurve(mean=curve.mean.tolist(), error=curve.error.tolist())
 
 

@@ -2,16 +2,10 @@
 
 import math
 
+from proxflow.families import family_named
 from proxflow.results.documents import Details, Leaderboard, Summary
 
-_MODELS = {
-    "squared": "Linear regression",
-    "logistic": "Logistic regression",
-    "multinomial": "Multinomial regression",
-    "hinge": "Linear SVM",
-    "squared_hinge": "Squared-hinge SVM",
-    "poisson": "Poisson regression",
-}
+_ALIASED_SHOWN = 8
 
 
 def number(value: float | None, digits: int = 4) -> str:
@@ -28,8 +22,8 @@ def counted(count: int, noun: str) -> str:
 
 
 def model_name(summary: Summary) -> str:
-    model = _MODELS.get(summary.loss, f"A model of the {summary.loss} loss")
-    if summary.penalty == "none":
+    model = family_named(summary.loss).title
+    if not summary.lambda_:
         return f"{model} with no penalty"
     penalty = summary.penalty.replace("_", " ")
     return f"{model} with the {penalty} penalty at lambda {number(summary.lambda_, 3)}"
@@ -58,6 +52,24 @@ def choice(summary: Summary, details: Details) -> str:
         f"Chosen among {len(details.lambdas)} lambdas by {rule} {cv['metric']} "
         f"over {counted(details.folds, 'fold')}"
         f"{f', with at most {limit:,} non-zeros' if limit else ''}."
+    )
+
+
+def proof(summary: Summary) -> str:
+    """Empty for results from before gaps were recorded, and where nothing was proven."""
+    if summary.gap is None or summary.gap > 0.1:
+        return ""
+    return f"Its objective is proven to be within {max(summary.gap, 1e-16):.0e} of the optimum."
+
+
+def aliased(summary: Summary) -> str:
+    if not summary.aliased:
+        return ""
+    more = len(summary.aliased) - _ALIASED_SHOWN
+    rest = f" and {more:,} more, all in summary.json" if more > 0 else ""
+    names = ", ".join(summary.aliased[:_ALIASED_SHOWN])
+    return (
+        f"Left at 0, as reference levels or because other features add up to them: {names}{rest}."
     )
 
 

@@ -1,11 +1,11 @@
 """The lambda path, its cross-validation, and the choice of a final model."""
 
+from proxflow.selection.cache import FitCache
 from proxflow.selection.conclusion import conclude, validation_scores
-from proxflow.selection.fits import FitCache
 from proxflow.selection.outcome import Outcome
 from proxflow.selection.path import FittedPath, fit_path
-from proxflow.selection.problem import Problem
 from proxflow.selection.task import check_metric, resolve_task
+from proxflow.solvers import Problem
 
 __all__ = [
     "FitCache",

@@ -1,4 +1,4 @@
-"""Read a validation curve: which lambda to choose, and whether the path has gone far enough."""
+"""Read a validation curve, and choose a lambda by it."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -6,12 +6,6 @@ from typing import Literal
 import numpy as np
 
 from proxflow.arrays import Floats, Mask
-
-_STEPS_PAST_BEST = 3
-_RISE, _STEEP_RISE = 1e-3, 0.05
-_FLAT_STEPS = 6
-_SLIVER = 0.25
-_FLAT = 5e-4
 
 
 @dataclass(frozen=True)
@@ -43,42 +37,5 @@ def choose(
     best = int(np.argmin(cost))
     if not np.isfinite(cost[best]):
         return int(np.argmax(allowed))
-    return best if rule == "best" else int(np.argmax(cost <= cost[best] + curve.error[best]))
-
-
-def still_improving(curve: Curve, higher_is_better: bool) -> bool:
-    """Whether the last lambdas beat all before them, by more than a sliver of the noise."""
-    gain = np.nan_to_num(curve.mean if higher_is_better else -curve.mean, nan=-np.inf)
-    recent, earlier = gain[-_STEPS_PAST_BEST:].max(), gain[:-_STEPS_PAST_BEST].max()
-    return bool(recent > earlier + _SLIVER * np.nan_to_num(curve.error[-1]))
-
-
-def is_slowing(losses: Floats) -> bool:
-    """Whether the last step gained under half of what the best one did."""
-    gains = -np.diff(summarize(losses).mean)
-    return len(gains) > 0 and bool(gains[-1] < gains.max() / 2)
-
-
-def has_turned(losses: Floats, floor: float, awake: bool) -> bool:
-    """Whether the validation loss (lambdas, folds) has clearly risen or gone flat.
-
-    Until the path is `awake`, columns in small units have yet to enter, and may change all. Then
-    only a steep rise from a clear gain counts.
-    """
-    curve = summarize(losses - floor).mean
-    best = int(np.nanargmin(curve))
-    if len(curve) - 1 - best >= _STEPS_PAST_BEST:
-        margin = (_RISE if awake else _STEEP_RISE) * curve[best]
-        gained = awake or _is_above(losses[0], losses[best], margin)
-        if gained and _is_above(losses[-1], losses[best], margin):
-            return True
-    if len(curve) <= _FLAT_STEPS or not awake:
-        return False
-    gain = curve[:-_FLAT_STEPS].min() - curve[best]
-    return bool(gain <= _FLAT * max(curve[best], 1e-3 * curve[0]))
-
-
-def _is_above(high: Floats, low: Floats, margin: float) -> bool:
-    """Fold by fold, by `margin` and by two standard errors."""
-    rise = summarize((high - low)[None])
-    return not rise.mean[0] <= max(2 * np.nan_to_num(rise.error[0]), margin)
+    slack = np.nan_to_num(curve.error[best]) if rule == "1se" else 0
+    return int(np.argmax(cost <= cost[best] + slack))

@@ -1,6 +1,7 @@
 """From a fitted path to its scores, a chosen lambda and a polished final model."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -9,64 +10,61 @@ from proxflow.arrays import Array, Floats, Ints, Mask
 from proxflow.config import CvConfig
 from proxflow.errors import ConfigError
 from proxflow.metrics import ScoreSource, higher_is_better
-from proxflow.selection.choice import choose, summarize
-from proxflow.selection.descent import Goal
-from proxflow.selection.fits import Fit, Step
+from proxflow.selection.accuracy import chosen_accuracy
+from proxflow.selection.cache import Step
+from proxflow.selection.choice import choose
 from proxflow.selection.outcome import FinalFit, Outcome, PathScores
 from proxflow.selection.path import FittedPath
-from proxflow.selection.problem import Problem
-from proxflow.selection.solving import path_tolerance, polish
-from proxflow.selection.validation import score_source, validate
+from proxflow.selection.troubles import notices, solver_warnings
+from proxflow.selection.validation import Scores, score, score_source
+from proxflow.solvers import Fit, Problem, Subproblem, solve
 
 _PATH_ENTRIES = 1_000_000
 
 
 def conclude(problem: Problem, path: FittedPath, cv: CvConfig) -> Outcome:
-    before, steps = problem.sweep.passes, path.steps
-    metrics = validate(problem, steps) if problem.design.folds.fits > 1 else {}
-    curves = {name: summarize(by_fold) for name, by_fold in metrics.items()}
-    allowed = _allowed(problem, steps)
-    chosen = (
-        choose(curves[cv.metric], higher_is_better(cv.metric), cv.rule, allowed) if curves else 0
-    )
+    before, steps, folds = problem.sweep.passes, path.steps, problem.design.folds
+    scores = score(problem, steps) if len(folds.validated) else Scores({}, {})
+    allowed, chosen = _allowed(problem, steps), 0
+    if scores.curves:
+        chosen = choose(scores.curves[cv.metric], higher_is_better(cv.metric), cv.rule, allowed)
 
-    rough, relaxed = steps[chosen].fits[-1], problem.model.relax
-    penalty = 0.0 if relaxed else steps[chosen].penalty
-    goal = Goal(penalty, path_tolerance(problem), rough, rough if relaxed else None, relaxed)
-    final = polish(problem, goal)
-    if final.nonzeros > (problem.model.max_features or np.inf):
-        # Polishing may let in a feature on the very edge of entering, which the limit forbids.
-        final = polish(problem, Goal(penalty, goal.tolerance, rough, rough, True))
+    # The polished model takes the rough one's place, so that every file shows the same model.
+    table = [list(step.fits) for step in steps]
+    rough = table[chosen][folds.full]
+    final = table[chosen][folds.full] = _polished(problem, steps[chosen].strength, rough)
     weights = np.zeros((problem.design.features, problem.outputs))
-    weights[final.rows - 1] = _weights(problem, final)
+    weights[final.coordinates - 1] = _weights(problem, final)
+    intercept, full = _intercept(problem, final), [fits[folds.full] for fits in table]
 
-    def table(name: str) -> Array:
-        return np.array([[getattr(fit, name) for fit in step.fits] for step in steps])
+    def column(name: str) -> Array:
+        return np.array([[getattr(fit, name) for fit in fits] for fits in table])
 
-    scores = PathScores(
-        lambdas=np.array([step.penalty for step in steps]),
-        objective=table("objective"),
-        nonzeros=table("nonzeros"),
-        converged=table("converged"),
-        optimality=table("optimality"),
-        train_loss=table("train_loss"),
-        metrics=metrics,
+    path_scores = PathScores(
+        lambdas=np.array([step.strength for step in steps]),
+        objective=column("objective"),
+        nonzeros=column("nonzeros"),
+        converged=column("converged"),
+        gap=column("gap"),
+        optimality=column("optimality"),
+        train_loss=column("train_loss"),
+        metrics=scores.by_fold,
+        curves=scores.curves,
     )
-    full = [step.fits[-1] for step in steps]
     return Outcome(
         task=problem.task,
         lambda_max=path.lambda_max,
-        scores=scores,
+        scores=path_scores,
         chosen=chosen,
         final=FinalFit(
-            weights, _intercept(problem, final), final.objective, final.converged, rough.history
+            weights, intercept, final.objective, final.gap, final.converged, rough.history
         ),
         path_weights=_path_weights(problem, full, final),
         path_intercepts=np.array([_intercept(problem, fit) for fit in full]),
-        cv={name: float(curve.mean[chosen]) for name, curve in curves.items()},
-        cv_error={name: float(curve.error[chosen]) for name, curve in curves.items()},
         passes=path.passes + round(problem.sweep.passes - before),
-        warnings=_warnings(problem, steps, final),
+        warnings=solver_warnings(problem, [fit for fits in table for fit in fits], final),
+        notices=notices(problem, path, path_scores, chosen),
+        aliased=problem.training.aliased,
     )
 
 
@@ -75,8 +73,24 @@ def validation_scores(problem: Problem, path: FittedPath, outcome: Outcome) -> S
     return score_source(problem, [path.steps[outcome.chosen]])
 
 
+def _polished(problem: Problem, strength: float, rough: Fit) -> Fit:
+    """In float64, from the rows themselves."""
+    if rough.unbounded or not problem.family.is_smooth:
+        return rough
+    relaxed = problem.model.relax
+    strength = 0.0 if relaxed else strength
+    accuracy = chosen_accuracy(problem, strength, len(rough.coordinates))
+    posed = Subproblem(strength, accuracy, rough.restarted(), rough if relaxed else None, relaxed)
+    (final,) = solve(problem, [posed], from_rows=True)
+    if final.nonzeros > (problem.model.max_features or np.inf):
+        # Polishing may let in a feature on the very edge of entering, which the limit forbids.
+        on_support = replace(posed, confined=rough, frees_support=True)
+        (final,) = solve(problem, [on_support], from_rows=True)
+    return final
+
+
 def _allowed(problem: Problem, steps: Sequence[Step]) -> Mask:
-    sizes = np.array([step.fits[-1].nonzeros for step in steps])
+    sizes = np.array([step.fits[problem.design.folds.full].nonzeros for step in steps])
     most = problem.model.max_features or np.inf
     if sizes.min() > most:
         raise ConfigError(
@@ -88,57 +102,38 @@ def _allowed(problem: Problem, steps: Sequence[Step]) -> Mask:
 
 
 def _weights(problem: Problem, fit: Fit) -> Floats:
-    return np.asarray(fit.theta * problem.scaling.multiplier[fit.rows - 1, -1:])
+    return np.asarray(fit.theta * problem.scaling.multiplier[fit.coordinates - 1, fit.fold, None])
 
 
 def _intercept(problem: Problem, fit: Fit) -> Floats:
-    if not problem.model.intercept:
-        return np.zeros(problem.outputs)
-    intercept = fit.intercept - problem.scaling.mean[fit.rows - 1, -1] @ _weights(problem, fit)
+    dense = fit.coordinates[fit.coordinates <= problem.design.dense] - 1
+    intercept = (
+        fit.intercept - problem.training.origin[dense] @ _weights(problem, fit)[: len(dense)]
+    )
     # Classes' intercepts are only defined up to a common shift.
     return np.asarray(intercept - intercept.mean() if problem.outputs > 1 else intercept)
 
 
 def _path_weights(problem: Problem, fits: Sequence[Fit], final: Fit) -> csr_array:
-    outputs, shown = problem.outputs, _shown_rows(problem, fits, final)
+    outputs, shown = problem.outputs, _shown(problem, fits, final)
     columns, values = [], []
     for fit in fits:
-        weights = _weights(problem, fit) * shown[fit.rows, None]
-        row, output = np.nonzero(weights)
-        columns.append((fit.rows[row].astype(np.int64) - 1) * outputs + output)
-        values.append(weights[row, output])
+        weights = _weights(problem, fit) * shown[fit.coordinates, None]
+        place, output = np.nonzero(weights)
+        columns.append((fit.coordinates[place].astype(np.int64) - 1) * outputs + output)
+        values.append(weights[place, output])
     starts: Ints = np.cumsum([0, *map(len, values)])
     shape = len(fits), problem.design.features * outputs
     return csr_array((np.concatenate(values), np.concatenate(columns), starts), shape=shape)
 
 
-def _shown_rows(problem: Problem, fits: Sequence[Fit], final: Fit) -> Mask:
-    """All, or where the path would be huge, those that move the final model's margins most."""
-    shown = np.ones(len(problem.all_rows), np.bool_)
+def _shown(problem: Problem, fits: Sequence[Fit], final: Fit) -> Mask:
+    """All coordinates, or where the path would be huge, the final model's strongest."""
+    shown = np.ones(len(problem.coordinates), np.bool_)
     if sum(fit.nonzeros for fit in fits) > _PATH_ENTRIES:
-        deviation = np.sqrt(problem.scaling.variance[final.rows - 1, -1])
+        deviation = np.sqrt(problem.scaling.variance[final.coordinates - 1, final.fold])
         strength = np.abs(_weights(problem, final)).max(axis=1) * deviation
         most = max(_PATH_ENTRIES // (4 * len(fits) * problem.outputs), 1)
         shown[:] = False
-        shown[final.rows[np.argsort(-strength)[:most]]] = True
+        shown[final.coordinates[np.argsort(-strength)[:most]]] = True
     return shown
-
-
-def _warnings(problem: Problem, steps: Sequence[Step], final: Fit) -> tuple[str, ...]:
-    fits = [fit for step in steps for fit in step.fits]
-    cause = "separate the classes" if problem.task.classes else "single out rows of zero counts"
-    faults: dict[str, Callable[[Fit], bool]] = {
-        f"no optimum exists, since unpenalized features {cause}, wholly or in part, and their "
-        "coefficients grow without end. A penalty on them gives one.": lambda fit: fit.unbounded,
-        f"the solver did not converge within solver.max_passes ({problem.solver.max_passes}). "
-        "Raise it.": lambda fit: not (fit.converged or fit.unbounded),
-    }
-    warnings = []
-    for fault, afflicts in faults.items():
-        count = sum(map(afflicts, fits))
-        where = [f"{count} of {len(fits)} fits"] * (count > 0) + ["the chosen model"] * afflicts(
-            final
-        )
-        if where:
-            warnings.append(f"For {' and '.join(where)}, {fault}")
-    return tuple(warnings)

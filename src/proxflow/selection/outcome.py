@@ -7,20 +7,24 @@ from scipy.sparse import csr_array
 
 from proxflow.arrays import Floats, Ints, Mask
 from proxflow.metrics.scores import Task
+from proxflow.selection.choice import Curve
 
 
 @dataclass(frozen=True)
 class PathScores:
-    """Matrices are (lambdas, fits), largest lambda first, the full-data fit last."""
+    """Matrices are (lambdas, fits), largest lambda first."""
 
     lambdas: Floats
     objective: Floats
     nonzeros: Ints
     converged: Mask
+    gap: Floats
     optimality: Floats
     train_loss: Floats
     metrics: Mapping[str, Floats]
     """(lambdas, folds) on validation rows, `loss` included; empty without folds."""
+    curves: Mapping[str, Curve]
+    """The same metrics over all folds."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,7 @@ class FinalFit:
     intercept: Floats
     """(outputs,), in the input's own units."""
     objective: float
+    gap: float
     converged: bool
     history: Floats
     """The objective after each pass that the path spent on this lambda."""
@@ -50,10 +55,25 @@ class Outcome:
     huge, only those of the strongest features."""
     path_intercepts: Floats
     """(lambdas, outputs)"""
-    cv: Mapping[str, float]
-    """Each metric at the chosen lambda, averaged over folds."""
-    cv_error: Mapping[str, float]
-    """The standard errors of `cv`."""
     passes: int
     warnings: tuple[str, ...]
-    """What must be said aloud: fits that stopped short or have no optimum."""
+    """About fits that are not proven, or have no optimum."""
+    notices: tuple[str, ...]
+    """About results that look like a mistake in the data or the settings."""
+    aliased: Ints
+    """The unpenalized features that were left out, because others add up to them."""
+
+    @property
+    def converged(self) -> bool:
+        """Whether every fit did, the chosen model among them."""
+        return bool(self.scores.converged.all())
+
+    @property
+    def cv(self) -> dict[str, float]:
+        """Each metric at the chosen lambda."""
+        return {name: float(curve.mean[self.chosen]) for name, curve in self.scores.curves.items()}
+
+    @property
+    def cv_error(self) -> dict[str, float]:
+        """The standard errors of `cv`."""
+        return {name: float(curve.error[self.chosen]) for name, curve in self.scores.curves.items()}

@@ -1,19 +1,23 @@
 """Where a path starts: the models that an infinite lambda gives, and lambda_max."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from proxflow.arrays import Floats
+from proxflow.batch import max_by_model
+from proxflow.design.objective import Objective
 from proxflow.errors import ConfigError
-from proxflow.optim.losses import Hinge, Poisson
-from proxflow.selection.descent import Batch, Goal, spectral_norms
-from proxflow.selection.fits import Fit
-from proxflow.selection.problem import CHECK_ARRAYS, Problem
-from proxflow.selection.solving import path_tolerance, reach
+from proxflow.selection.accuracy import null_accuracy, path_accuracy
+from proxflow.solvers import Fit, Problem, Subproblem, solve
+from proxflow.solvers.memory import CHECK_ARRAYS
+from proxflow.solvers.newton import newton
+from proxflow.solvers.power import spectral_norms
+from proxflow.solvers.subproblem import Batch, Options, stopping_for
 
-_NULL_TOLERANCE = 1e-16
 _RIDGE_NULL = 100
+"""Times the null model's largest curvature: a lambda at which ridge is practically null."""
 _SLOWEST_INPUTS = 0.1
 
 
@@ -23,108 +27,108 @@ class Start:
     lambda_max: float
     """Of the full data."""
     null_above: Floats
-    """(fits,) from this lambda up, `fits` are the answer."""
-    awake_below: float
-    """By this lambda, most input columns have had their chance to enter."""
+    """(fits,) from this lambda up, `fits` are the answer, and their gaps hold."""
+    least_depth: float
+    """By this lambda, nine tenths of the input columns have had their chance to enter."""
 
 
 def find_start(problem: Problem) -> Start:
-    if isinstance(problem.loss, Poisson):
-        _check_counts(problem)
-    regularizer, count = problem.regularizer, problem.design.folds.fits
-    fits = _without_features(problem)
+    if objection := problem.family.objection(problem.training.target):
+        raise ConfigError("model.loss", f"{problem.task.loss} {objection}")
+    regularizer, full = problem.regularizer, problem.design.folds.full
+    fits, never = _without_features(problem), np.full(problem.design.folds.fits, np.inf)
     if not regularizer.factors.any():
-        return Start(fits, 0.0, np.full(count, np.inf), np.inf)
-    tolerance = path_tolerance(problem) / 10 if isinstance(problem.loss, Hinge) else _NULL_TOLERANCE
-    fits = tuple(reach(problem, [Goal(0.0, tolerance, fit, confined=fit) for fit in fits], "auto"))
-    if regularizer.l1_share:
-        entries = _entry_lambdas(problem, fits)
-        null_above = entries.max(axis=0)
-        lambda_max, entry = float(null_above[-1]), entries[:, -1]
-        if (regularizer.forced & (regularizer.factors > 0)).any():
-            null_above = np.full(count, np.inf)  # the objective still depends on lambda
+        return Start(tuple(fits), 0.0, never, np.inf)
+    accuracy = null_accuracy(problem)
+    solved = solve(problem, [Subproblem(0.0, accuracy, fit, confined=fit) for fit in fits])
+    fits = [replace(fit, strength=np.inf) for fit in solved]
+    if regularizer.kind.l1_share:
+        entries, fits = _entry_lambdas(problem, fits)
+        null_above = np.where([fit.converged for fit in fits], entries.max(axis=0), np.inf)
+        lambda_max, entry = float(entries[:, full].max()), entries[:, full]
     else:
-        null_above = np.full(count, np.inf)
-        lambda_max, entry = _ridge_scales(problem, fits[-1])
-    by_input = np.zeros(len(problem.design.inputs) + 1)
-    np.maximum.at(by_input, problem.design.source, entry[1:])
-    awake = (
-        np.quantile(by_input[by_input > 0], _SLOWEST_INPUTS, method="lower")
-        if by_input.any()
-        else np.inf
-    )
-    return Start(fits, lambda_max, null_above, float(awake) / 3)
+        null_above, (lambda_max, entry) = never, _ridge_scales(problem)
+    return Start(tuple(fits), lambda_max, null_above, _least_depth(problem, entry))
 
 
-def _without_features(problem: Problem) -> tuple[Fit, ...]:
+def _without_features(problem: Problem) -> list[Fit]:
     """Penalized coefficients are as near to zero as their bounds allow."""
     regularizer, training = problem.regularizer, problem.training
-    rows = np.flatnonzero(regularizer.forced & (regularizer.factors > 0))
-    fits = []
-    for fit, intercept in enumerate(training.first_intercepts() + training.response.centre):
-        theta = np.zeros((1 + len(rows), problem.outputs))
-        box = regularizer.box(np.append(0, rows), np.array([fit]), np.float64)
-        fits.append(Fit(fit, rows, (box.clip(theta) if box else theta)[1:], intercept, np.empty(0)))
-    return tuple(fits)
+    bounded = np.flatnonzero(regularizer.forced & (regularizer.factors > 0))
+    view, fits = problem.view(np.append(0, bounded)), []
+    for fold, intercept in enumerate(training.null_intercepts() + training.response.centre):
+        theta: Floats = np.zeros((view.size, problem.outputs))
+        folds = np.array([fold])
+        if box := regularizer.box(view.coordinates, folds, np.float64):
+            theta = box.clip(theta)
+            intercept = intercept - view.mean_margins(theta, folds.repeat(problem.outputs))
+        fits.append(Fit(fold, np.inf, bounded, theta[1:], intercept, np.empty(0)))
+    return fits
 
 
-def _entry_lambdas(problem: Problem, fits: tuple[Fit, ...]) -> Floats:
-    """(rows, fits) the lambda under which each penalized coefficient leaves its place."""
-    frame, penalized = problem.frame(problem.all_rows), problem.regularizer.factors[:, None] > 0
-    entries = []
-    for goals in problem.batches(
-        [Goal(1.0, 0.0, fit) for fit in fits], len(frame.rows), 8, CHECK_ARRAYS
-    ):
-        batch = Batch(problem, frame, goals, np.float64)
-        theta, penalty = batch.theta(), batch.penalty()
-        gradient = problem.objective(frame, batch.fits, batch.smoothing).evaluate(theta).gradient
-        pressure = penalty.pressure(penalty.box.block(gradient, theta) if penalty.box else gradient)
-        entries.append(
-            np.where(penalized, pressure, 0).reshape(len(theta), len(goals), -1).max(axis=2)
-        )
-    return np.hstack(entries)
+def _entry_lambdas(problem: Problem, fits: Sequence[Fit]) -> tuple[Floats, list[Fit]]:
+    """(coordinates, fits) the lambda under which each penalized coefficient leaves its place.
+
+    The fits come back with their gaps at the first such lambda, which hold at any larger one.
+    """
+    view, accuracy = problem.view(problem.coordinates), path_accuracy(problem)
+    penalized, entries, proven = problem.regularizer.factors[:, None] > 0, [], []
+    at_one = [Subproblem(1.0, accuracy, fit) for fit in fits]
+    for some in problem.memory.batches(at_one, view.size, 8, CHECK_ARRAYS):
+        batch = Batch(problem, view, some, np.float64)
+        theta, penalty = batch.theta(), batch.penalty
+        objective: Objective = batch.objective
+        if problem.has_gram:
+            objective = problem.gram(problem.suits_single).take(batch.folds)
+        point = objective.evaluate(theta)
+        gradient = penalty.box.block(point.gradient, theta) if penalty.box else point.gradient
+        ratios = np.where(penalized, penalty.kkt_ratio(gradient), 0)
+        entries.append(ratios.reshape(view.size, len(some), -1).max(axis=2))
+        first = np.maximum(max_by_model(ratios.max(axis=0), problem.outputs), 1e-300).tolist()
+        entered = [replace(each, strength=at) for each, at in zip(some, first, strict=True)]
+        certificate = replace(batch, subproblems=entered).certifier()(point)
+        gaps = certificate.gap / stopping_for(problem, entered, 0).size(point.loss)
+        proven += _with_gaps(problem, entered, gaps, certificate.is_proof)
+    return np.hstack(entries), proven
 
 
-def _ridge_scales(problem: Problem, null: Fit) -> tuple[float, Floats]:
-    """A lambda at which the model is practically null, and each row's own curvature."""
-    factors, fits = problem.regularizer.factors, np.array([null.fit])
-    frame = problem.frame(problem.all_rows)
+def _with_gaps(
+    problem: Problem, entered: Sequence[Subproblem], gaps: Floats, is_proof: bool
+) -> list[Fit]:
+    regularizer = problem.regularizer
+    # With a corner, or with penalized coefficients kept from zero, each lambda needs its own fit.
+    if not problem.family.is_smooth or (regularizer.forced & (regularizer.factors > 0)).any():
+        gaps = np.full(len(entered), np.inf)
+    elif not is_proof:
+        free = np.flatnonzero(regularizer.forced)
+        gaps = np.array([fit.gap for fit in newton(problem, entered, free, Options(0))])
+    return [
+        replace(each.fit, gap=gap, converged=gap <= each.accuracy.proven and not each.fit.unbounded)
+        for each, gap in zip(entered, gaps.tolist(), strict=True)
+    ]
+
+
+def _ridge_scales(problem: Problem) -> tuple[float, Floats]:
+    """A lambda at which the model is practically null, and one at which each coordinate is not."""
+    regularizer, training, full = problem.regularizer, problem.training, problem.design.folds.full
+    factors, view = regularizer.factors, problem.view(problem.coordinates)
     reachable = np.divide(1, np.sqrt(factors), np.zeros_like(factors), where=factors > 0)
-    frame = replace(frame, multiplier=frame.multiplier * reachable[:, None])
-    bend = _null_curvature(problem)
-    if problem.model.penalty == "elastic_net" and problem.task.loss == "squared":
-        bend *= problem.training.deviation[-1]
-    if problem.gram is not None:
-        largest = (
-            bend * np.linalg.eigvalsh(problem.gram.hessian[-1] * np.outer(reachable, reachable))[-1]
-        )
+    view = replace(view, multiplier=view.multiplier * reachable[:, None])
+    shares = regularizer.kind.ridge_share(regularizer.target_unit)
+    curvature = (problem.family.null_curvature(training.target) / shares)[full]
+    if problem.has_gram:
+        hessian = problem.gram(problem.suits_single).hessian[full]
+        largest = np.linalg.eigvalsh(hessian * np.outer(reachable, reachable))[-1]
     else:
-        largest = bend * spectral_norms(problem.data_loss(frame, fits), 0.05)[0]
+        largest = spectral_norms(training, view, np.array([full]), 0.05)[0]
     # Two digits, so that the grid does not depend on how the iteration was rounded.
-    return float(f"{_RIDGE_NULL * largest:.1e}"), bend * (frame.multiplier**2 * frame.variance)[
-        :, -1
-    ] / 10
+    lambda_max = float(f"{_RIDGE_NULL * curvature * largest:.1e}")
+    return lambda_max, curvature * (view.multiplier**2 * view.variance)[:, full] / 10
 
 
-def _null_curvature(problem: Problem) -> float:
-    training = problem.training
-    if isinstance(problem.loss, Poisson):
-        return float(training.spread[-1])
-    if not problem.loss.can_diverge:
-        return min(problem.loss.curvature_bound, 2.0)
-    shares = training.class_totals[:, -1] / training.total[-1]
-    if problem.outputs == 1:
-        return float(shares.prod())
-    return float(np.linalg.eigvalsh(np.diag(shares) - np.outer(shares, shares))[-1])
-
-
-def _check_counts(problem: Problem) -> None:
-    training = problem.training
-    if training.sums.least_y < 0:
-        raise ConfigError(
-            "model.loss", f"poisson needs counts, but the target holds {training.sums.least_y:g}."
-        )
-    if not training.spread.all():
-        raise ConfigError(
-            "model.loss", "poisson needs a count above 0 among each fold's training rows."
-        )
+def _least_depth(problem: Problem, entry: Floats) -> float:
+    by_input = np.zeros(len(problem.design.inputs) + 1)
+    np.maximum.at(by_input, problem.design.source, entry[1:])
+    if not by_input.any():
+        return np.inf
+    return float(np.quantile(by_input[by_input > 0], _SLOWEST_INPUTS, method="lower")) / 3

@@ -1,22 +1,22 @@
 """From the target's values and the config to a loss and its classes."""
 
-from collections.abc import Sequence
-
 from proxflow.config import CvConfig, DataConfig, ModelConfig
 from proxflow.data.table import Labels
+from proxflow.design.classes import class_index, listed
 from proxflow.errors import ConfigError
+from proxflow.families import automatic_loss, family_named
 from proxflow.metrics import Task, metric_names
-from proxflow.optim.losses import loss_named
-
-_MOST_LISTED = 12
 
 
 def resolve_task(labels: Labels | None, data: DataConfig, model: ModelConfig) -> Task:
     loss = _automatic_loss(labels) if model.loss == "auto" else model.loss
-    kind = loss_named(loss).kind
-    if data.exposure and loss != "poisson":
-        raise ConfigError("data.exposure", f"it needs model.loss: poisson, and the loss is {loss}.")
-    if loss != "logistic" and model.threshold != ModelConfig().threshold and model.loss == "auto":
+    family = family_named(loss)
+    kind = family.kind
+    if data.exposure and not family.link.multiplies:
+        raise ConfigError(
+            "data.exposure", f"it needs a loss with a log link, such as poisson, not {loss}."
+        )
+    if kind != "binary" and model.threshold != ModelConfig().threshold and model.loss == "auto":
         raise ConfigError("model.threshold", f"it needs two classes, and the loss is {loss}.")
     if kind == "regression":
         _check_regression(loss, labels, model)
@@ -50,28 +50,11 @@ def check_metric(task: Task, cv: CvConfig) -> None:
         )
 
 
-def class_index(labels: Labels, name: str, key: str) -> int:
-    """Numbers match by value, so `1` finds `+1`; letter case counts only where it must."""
-    if name in labels.names:
-        return labels.names.index(name)
-    try:
-        return (labels.values or ()).index(float(name))
-    except ValueError:
-        alike = [at for at, known in enumerate(labels.names) if known.lower() == name.lower()]
-    if len(alike) != 1:
-        raise ConfigError(key, f"{name!r} is not one of the classes: {listed(labels.names)}.")
-    return alike[0]
-
-
-def listed(names: Sequence[str]) -> str:
-    more = ", ..." if len(names) > _MOST_LISTED else ""
-    return ", ".join(map(repr, names[:_MOST_LISTED])) + more
-
-
 def _automatic_loss(labels: Labels | None) -> str:
-    if labels is not None and len(labels.names) == 2:
-        return "logistic"
-    return "multinomial" if labels is not None and labels.values is None else "squared"
+    if labels is None:
+        return automatic_loss(0)
+    are_classes = len(labels.names) == 2 or labels.values is None
+    return automatic_loss(len(labels.names) * are_classes)
 
 
 def _check_regression(loss: str, labels: Labels | None, model: ModelConfig) -> None:

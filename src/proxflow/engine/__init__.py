@@ -1,1 +1,0 @@
-"""The objective over a batch of models: where coefficients meet the stored rows."""

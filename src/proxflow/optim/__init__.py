@@ -1,1 +1,0 @@
-"""Losses, penalties and solvers. Nothing here knows of storage or folds."""
