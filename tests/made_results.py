@@ -94,8 +94,12 @@ def made_experiment(task=BINARY, weights=None, names=None, folds=3, cv=None, **c
     )
     ones, rows = np.ones((features, folds + 1)), np.full(parts, ROWS // parts)
     notes = ColumnNotes(tuple(names))
+    outcome = replace(made_outcome(task, weights, folds), **changes)
+    if cv:
+        curves = {name: Curve(np.full(3, value), np.zeros(3)) for name, value in cv.items()}
+        outcome = replace(outcome, scores=replace(outcome.scores, curves=curves))
     return Findings(
-        outcome=replace(made_outcome(task, weights, folds), **changes),
+        outcome=outcome,
         penalty="lasso",
         table=Table(Schema(), (), None, 7, notes),
         design=design,

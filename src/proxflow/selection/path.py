@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from proxflow.config import CvConfig
-from proxflow.progress import progress
+from proxflow.progress import Batch, path_progress
 from proxflow.selection.cache import FitCache, Step
 from proxflow.selection.choice import summarize
 from proxflow.selection.early_stopping import can_stop, validation_losses
@@ -37,15 +37,21 @@ def fit_path(problem: Problem, cv: CvConfig, cache: FitCache | None = None) -> F
     lambdas = lambdas_of(problem, solver.start.lambda_max)
     automatic = problem.model.lambdas == "auto" and len(lambdas) > 1
     steps: list[Step] = []
-    with progress("fit", None if automatic else len(lambdas), "lambdas") as advance:
+    with path_progress(len(lambdas), may_end_early=automatic) as report:
         while left := lambdas[len(steps) :]:
             batch = solver.steps(left[: _batch_size(problem, steps, automatic)], automatic)
             steps += batch
-            advance(len(batch))
+            report(_progress(problem, batch))
             if automatic and len(steps) < len(lambdas) and can_stop(solver, cv, steps, lambdas[-1]):
                 break
     passes = round(problem.sweep.passes)
     return FittedPath(solver.start.lambda_max, tuple(steps), solver.computed, passes)
+
+
+def _progress(problem: Problem, batch: Sequence[Step]) -> Batch:
+    losses = [np.nan if s.validation_loss is None else s.validation_loss.mean() for s in batch]
+    gap = max(fit.gap for step in batch for fit in step.fits)
+    return Batch([step.strength for step in batch], losses, problem.sweep.passes, gap)
 
 
 def _batch_size(problem: Problem, steps: Sequence[Step], automatic: bool) -> int:
