@@ -26,8 +26,14 @@ PRIVATE = {"host": "127.0.0.1", "dashboard": False, "dashboard_address": "127.0.
 
 
 async def serve(address: str) -> None:
+    """Without Dask's monitors, which on a real cluster would have a core for each worker."""
+    import dask
     from distributed import Worker
 
+    from proxflow.cluster.launch import DASK_SETTINGS
+
+    quiet = {"worker.profile.enabled": False, "admin.system-monitor.interval": "10s"}
+    dask.config.set(DASK_SETTINGS | {f"distributed.{key}": value for key, value in quiet.items()})
     options = {"nthreads": 1, "memory_limit": "4GB", **PRIVATE}
     workers = [await Worker(address, **options) for _ in range(WORKERS_PER_PROCESS)]
     await workers[0].finished()
