@@ -75,6 +75,18 @@ def test_large_work_reaches_the_workers_as_one_key(three_workers, monkeypatch):
     assert sum("work-input" in str(task["key"]) for task in stream.data) == 1
 
 
+def test_large_work_goes_through_the_shared_folder_and_leaves_it(three_workers, tmp_path):
+    weights = np.arange(float(network.INLINE_BYTES))
+
+    def files():
+        return list(tmp_path.glob(".work-*/*"))
+
+    with at(three_workers[0], tmp_path, workers=3) as executor:
+        seen = executor.reduce("sum", PIECES, lambda run: len(files()) * weights, operator.add)
+        np.testing.assert_array_equal(seen, 3 * weights)
+        eventually(lambda: not files())
+
+
 def test_pieces_are_packed_once_and_never_mistaken_for_others(three_workers):
     class Piece:
         rows, pickled = 1, 0

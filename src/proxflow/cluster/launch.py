@@ -9,7 +9,7 @@ from concurrent.futures import wait
 from contextlib import AbstractContextManager, ExitStack
 from functools import partial
 from pathlib import Path
-from tempfile import NamedTemporaryFile
+from tempfile import NamedTemporaryFile, TemporaryDirectory
 from typing import TypeVar
 
 import dask
@@ -136,7 +136,7 @@ class _Launch:
         client = self._connect(partial(Client, cluster, direct_to_workers=True))
         log.info("Dask dashboard: %s", cluster.dashboard_link)
         if processes:
-            network = Network(client, Roster(client, self.watch), self.watch)
+            network = Network(client, Roster(client, self.watch), self.watch, self._spool())
             return DaskExecutor(network, budget, self.watch)
         brief = 0 if self.config.report else BRIEF_SECONDS
         shared = SharedMemory(client, budget.slots, self.watch, brief)
@@ -181,7 +181,14 @@ class _Launch:
         self.stack.enter_context(marker)
         roster = Roster(client, self.watch, Path(marker.name), self.memory, replace_lost)
         roster.gather(workers)
-        return DaskExecutor(Network(client, roster, self.watch), roster.budget(), self.watch)
+        network = Network(client, roster, self.watch, self._spool())
+        return DaskExecutor(network, roster.budget(), self.watch)
+
+    def _spool(self) -> Path:
+        """Workers may belong to another user, who may read there but not write."""
+        spool = Path(self.stack.enter_context(TemporaryDirectory(prefix=".work-", dir=self.folder)))
+        spool.chmod(0o755)
+        return spool
 
     def _start(self, build: Callable[[], SpecCluster]) -> SpecCluster:
         cluster = self._attempt(build)

@@ -12,6 +12,7 @@ from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from pathlib import Path
 from typing import Any
 
 import cloudpickle
@@ -59,6 +60,27 @@ class _Parcel:
         return pickle.loads(self.head, buffers=self.buffers)
 
 
+@dataclass(frozen=True)
+class _Spooled:
+    """A parcel in a file that every worker sees, which is gone once the sender lets go of this."""
+
+    path: Path
+
+    @classmethod
+    def of(cls, parcel: _Parcel, folder: Path) -> "_Spooled":
+        spooled = cls(folder / unique("work"))
+        weakref.finalize(spooled, spooled.path.unlink, missing_ok=True)
+        spooled.path.touch(0o644, exist_ok=False)
+        with spooled.path.open("wb") as file:
+            pickle.dump(parcel, file, protocol=5)
+        return spooled
+
+    @property
+    def content(self) -> Any:
+        with self.path.open("rb") as file:
+            return pickle.load(file).content
+
+
 class _RunPickler(cloudpickle.Pickler):  # type: ignore[misc]
     """Sets aside the chunks that live in memory, because they are to travel only once."""
 
@@ -82,7 +104,9 @@ class _RunUnpickler(pickle.Unpickler):
         return self.chunks[index]
 
 
-def _work_on_run(work: _Parcel, merge: _Parcel, run: bytes, *chunks: MemoryChunk) -> Outcome[Any]:
+def _work_on_run(
+    work: _Parcel | _Spooled, merge: _Parcel, run: bytes, *chunks: MemoryChunk
+) -> Outcome[Any]:
     return attempt(
         lambda: work.content(read_ahead(_RunUnpickler(run, chunks).load())), merge.content
     )
@@ -101,9 +125,16 @@ class _Runs:
 
 
 class Network:
-    """All inputs are part of a graph, so the scheduler can redo whatever a lost worker held."""
+    """Each input is in a graph or a file, so the scheduler can redo what a lost worker held.
 
-    def __init__(self, client: Client, roster: Roster, watch: Watch) -> None:
+    `spool` is a folder of ours that the workers see. Large work goes through it, since the
+    scheduler and then one worker would have to send it to all the others.
+    """
+
+    def __init__(
+        self, client: Client, roster: Roster, watch: Watch, spool: Path | None = None
+    ) -> None:
+        self._spool = spool
         self._client = client
         self._roster = roster
         self._watch = watch
@@ -119,7 +150,11 @@ class Network:
     ) -> list[Task]:
         runs = self._packed(pieces).arguments
         parcel, joining = _Parcel.of(work), _Parcel.of(merge)
-        shared = self._shared("work", parcel, len(runs))
+        shared: object
+        if self._spool is not None and parcel.nbytes > INLINE_BYTES:
+            shared = _Spooled.of(parcel, self._spool)
+        else:
+            shared = self._shared("work", parcel, len(runs))
         return [Task(None, _work_on_run, shared, joining, *run) for run in runs]
 
     def calls(self, name: str, work: Callable[[T], R]) -> Callable[[T], Task]:
