@@ -10,6 +10,7 @@ from proxflow.config.settings import Config
 from proxflow.data.design import Design, Folds, PartTotals, Scaling
 from proxflow.data.table import ColumnNotes, Schema, Table
 from proxflow.data.threads import ThreadExecutor
+from proxflow.effects import Effects
 from proxflow.metrics import Task, diagnose, measure
 from proxflow.results import Entry, Findings, Run, assemble, write_experiment
 from proxflow.selection.choice import Curve
@@ -96,7 +97,9 @@ def made_experiment(task=BINARY, weights=None, names=None, folds=3, cv=None, **c
     notes = ColumnNotes(tuple(names))
     outcome = replace(made_outcome(task, weights, folds), **changes)
     if cv:
-        curves = {name: Curve(np.full(3, value), np.zeros(3)) for name, value in cv.items()}
+        curves = {
+            name: Curve(*np.outer([value, value / 8], np.ones(3))) for name, value in cv.items()
+        }
         outcome = replace(outcome, scores=replace(outcome.scores, curves=curves))
     return Findings(
         outcome=outcome,
@@ -107,6 +110,7 @@ def made_experiment(task=BINARY, weights=None, names=None, folds=3, cv=None, **c
         feature_names=lambda wanted: [names[index] for index in wanted],
         diagnostics=diagnose(task, scored(task, GROWTH[1:2], folds), ThreadExecutor(1)),
         diagnosed_on="validation" if folds else "training",
+        effects=Effects([], 0),
     )
 
 
@@ -120,7 +124,9 @@ def made_entry(root, name, experiment, settings=None):
     if isinstance(experiment, str):
         return Entry(name, config, settings or {}, None, experiment)
     write_experiment(root / "cache" / name, experiment)
-    return Entry(name, config, settings or {}, root / "cache" / name, fits_computed=12)
+    return Entry(
+        name, config, settings or {}, root / "cache" / name, fits_computed=12, seconds={"fit": 0.25}
+    )
 
 
 def published(root, entries, **changes):

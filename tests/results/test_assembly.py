@@ -4,6 +4,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from made_results import BINARY, made_entry, made_experiment, published
+from running import run
+from toy_data import toy_settings, write_toy
 
 from proxflow.errors import ProxflowError
 from proxflow.results import closing_summary
@@ -72,3 +74,14 @@ def test_provenance_is_recorded_without_credentials(tmp_path):
     assert summary.inputs["s3://***@bucket/a.csv"] == "0123"
     assert summary.versions["numpy"] == np.__version__
     assert not [path for path in folder.rglob("*.*") if "hush" in path.read_text()]
+
+
+def test_a_score_is_called_tuned_only_where_its_folds_chose_something(tmp_path):
+    def closing(name, lambdas, experiments):
+        settings = toy_settings(model={"lambdas": lambdas}, grid={"model.penalty": experiments})
+        return closing_summary(run(tmp_path, settings, name).folder)
+
+    write_toy(tmp_path / "toy.csv")
+    assert "tuned" not in closing("fixed", 0.1, ["lasso"]).replace(str(tmp_path), "").lower()
+    assert "  tuned validation" in closing("path", [0.1, 0.01], ["lasso"])
+    assert "  tuned validation" in closing("grid", 0.1, ["lasso", "ridge"])

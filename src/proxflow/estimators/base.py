@@ -19,6 +19,7 @@ from proxflow.data.executor import Executor
 from proxflow.errors import ConfigError
 from proxflow.estimators.coefficients import arrange, arranged_names
 from proxflow.estimators.parameters import check_settings, make_config, named_as
+from proxflow.estimators.reporting import Described
 from proxflow.estimators.samples import (
     ROLES,
     Samples,
@@ -34,6 +35,7 @@ from proxflow.families import Family, family_named
 from proxflow.ingest.frames import is_dicts
 from proxflow.ingest.notes import doubts
 from proxflow.model import Model
+from proxflow.results.examination import examine
 from proxflow.selection import Outcome, Problem, conclude, fit_path, resolve_task
 
 _PARAMETERS = {
@@ -80,6 +82,11 @@ class ProxEstimator(BaseEstimator):  # type: ignore[misc]
         """Write a model folder for `proxflow.load`, `proxflow predict` and `proxflow evaluate`."""
         check_is_fitted(self)
         self.model_.save(folder)
+
+    def write_report(self, path: Folder) -> None:
+        """Write the HTML report that `proxflow run` would, as one file."""
+        check_is_fitted(self)
+        self._described.write_report(path)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The parameters, each exactly as it was given."""
@@ -129,12 +136,18 @@ class ProxEstimator(BaseEstimator):  # type: ignore[misc]
             design, scaling, executor = prepared.design, prepared.scaling, space.executor
             task = resolve_task(design.labels, config.data, config.model)
             problem = Problem(design, scaling, task, config.model, config.solver, executor)
-            outcome = conclude(problem, fit_path(problem, config.cv), config.cv)
+            path = fit_path(problem, config.cv)
+            outcome = conclude(problem, path, config.cv)
             self._describe(prepared, outcome, executor)
+            model = final_model(prepared, samples, config.data, outcome)
+            fitted = prepared.beside(model, outcome.final.weights)
+            names = partial(arrange(prepared, self.n_features_in_).names, self._names)
+            findings = examine(fitted, problem, path, outcome, names)
+        self._described = Described.of(type(self).__name__, config, model, findings)
         if samples.classes is not None:
             self.classes_ = samples.classes
         self._offset_vectors = sorted(samples.vectors.keys() & {"offset", "exposure"})
-        self.model_: Model = final_model(prepared, samples, config.data, outcome)
+        self.model_: Model = model
         return outcome
 
     def _describe(self, prepared: Prepared, outcome: Outcome, executor: Executor) -> None:

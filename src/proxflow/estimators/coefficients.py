@@ -10,6 +10,7 @@ from proxflow.arrays import Array, Floats, Ints, Mask
 from proxflow.data.executor import Executor
 from proxflow.estimators.stages import Prepared
 from proxflow.features import feature_names
+from proxflow.features.terms.numbers import missing_name
 from proxflow.selection import Outcome
 
 _ASKED_FOR = ("data.ignore", "not in data.features")
@@ -31,6 +32,13 @@ class Arrangement:
         arranged = np.zeros((weights.shape[1], self.width))
         arranged[:, self.places[chosen]] = (weights.T / self.idf)[:, chosen]
         return arranged
+
+    def names(self, arranged: Array | None, features: Ints) -> list[str]:
+        """Of the design's features, from the names that `arranged_names` has already found."""
+        places = self.places[features]
+        names = map(str, places.tolist()) if arranged is None else arranged[places]
+        pairs = zip(names, self.apart[features], strict=True)
+        return [missing_name(name) if is_apart else name for name, is_apart in pairs]
 
     def path(self, outcome: Outcome, shape: tuple[int, ...]) -> Any:
         """A sparse (lambdas, *shape) array."""

@@ -17,6 +17,7 @@ from proxflow.data.executor import Executor
 from proxflow.errors import ConfigError
 from proxflow.estimators.base import ProxEstimator, check_exposure
 from proxflow.estimators.coefficients import arrange
+from proxflow.estimators.reporting import Plot
 from proxflow.estimators.samples import Samples, class_names, is_lazy
 from proxflow.estimators.scores import lazy_accuracy, lazy_r2
 from proxflow.estimators.stages import Prepared
@@ -76,6 +77,11 @@ class _CrossValidated(ProxEstimator):
         """After `y`, each argument has a value for every row, or names a column of `X`."""
         beside = {"sample_weight": sample_weight, "offset": offset, "exposure": exposure}
         return self._fit(X, y, self._splitter, groups=groups, **beside)
+
+    def plot_path(self) -> Plot:
+        """The validation scores and the coefficients against lambda, for a notebook to show."""
+        check_is_fitted(self)
+        return self._described.plot_path()
 
     @property
     def _splitter(self) -> Any:

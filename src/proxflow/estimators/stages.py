@@ -3,24 +3,31 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+from proxflow.arrays import Floats
 from proxflow.config import Config, DataConfig
 from proxflow.data.design import Design, Scaling
 from proxflow.data.table import Table
+from proxflow.effects import Fitted
 from proxflow.estimators.folds import split_as_told
 from proxflow.estimators.samples import Samples, ingest_samples
 from proxflow.estimators.workspace import Workspace
 from proxflow.features import Featurizer, featurize, scale
 from proxflow.model import Model, build_model
 from proxflow.selection import Outcome
-from proxflow.split import split
+from proxflow.split import Split, split
 
 
 @dataclass(frozen=True)
 class Prepared:
     table: Table
+    split: Split
     featurizer: Featurizer
     design: Design
     scaling: Scaling
+
+    def beside(self, model: Model, weights: Floats) -> Fitted:
+        stages = self.table, self.split, self.featurizer, self.design, self.scaling
+        return Fitted(model, weights, *stages)
 
 
 def prepare(samples: Samples, config: Config, space: Workspace, splitter: Any = None) -> Prepared:
@@ -33,7 +40,7 @@ def prepare(samples: Samples, config: Config, space: Workspace, splitter: Any = 
         parts = split_as_told(splitter, samples, table, parts, sink)
     featurizer, design = featurize(table, parts, config.features, sink, executor)
     scaling = scale(featurizer, design, config.features, sink, executor)
-    return Prepared(table, featurizer, design, scaling)
+    return Prepared(table, parts, featurizer, design, scaling)
 
 
 def final_model(prepared: Prepared, samples: Samples, data: DataConfig, outcome: Outcome) -> Model:

@@ -12,10 +12,11 @@ import numpy as np
 from proxflow.arrays import Floats
 from proxflow.data.executor import Executor
 from proxflow.metrics import curves
+from proxflow.metrics.bands import Bands, BandSums, CutSearch, by_prediction, by_rate
 from proxflow.metrics.curves import Calibration, Curve
 from proxflow.metrics.decisions import ClassCounts
 from proxflow.metrics.ranking import EdgeSearch, Entries, RankCounts
-from proxflow.metrics.residuals import Residuals, summarize_residuals
+from proxflow.metrics.residuals import ResidualBins, Residuals, ResidualSample
 from proxflow.metrics.scores import Scored, ScoreSource, Task
 from proxflow.metrics.tally import tally, tally_all
 
@@ -57,12 +58,15 @@ class Diagnostics:
     calibration: Calibration | None = None
     """Of the ranked classes together."""
     residuals: Residuals | None = None
+    by_prediction: Bands | None = None
+    by_rate: Bands | None = None
+    """Where rows have an exposure. Its means are per unit of that."""
 
 
 def diagnose(task: Task, source: ScoreSource, executor: Executor) -> Diagnostics:
     """Two passes over a source that holds one model's margins."""
     if not task.classes:
-        return Diagnostics(residuals=summarize_residuals(task, source, executor))
+        return _diagnose_regression(task, source, executor)
     if len(task.classes) > MAX_RANKED_CLASSES:
         matrix = tally("diagnose", source, executor, partial(_Confusion, task)).matrix
         return Diagnostics(matrix.tolist(), _class_figures(task, matrix))
@@ -76,6 +80,20 @@ def diagnose(task: Task, source: ScoreSource, executor: Executor) -> Diagnostics
         classes=_class_figures(task, confusion.matrix),
         rankings=list(_rankings(list(names), ranks)),
         calibration=_calibration(task, ranks) if confusion.matrix.any() else None,
+    )
+
+
+def _diagnose_regression(task: Task, source: ScoreSource, executor: Executor) -> Diagnostics:
+    starts: list[Callable[[], Any]] = [partial(ResidualSample, task)]
+    starts += [partial(CutSearch, task, rank) for rank in (by_prediction, by_rate)]
+    drawn, *searches = tally_all("sample", source, executor, starts)
+    if not len(sample := drawn.sample.values()):
+        return Diagnostics()
+    starts = [partial(ResidualBins, task, sample)]
+    starts += [partial(BandSums, task, search.rank, search.cuts()) for search in searches]
+    bins, predictions, rates = tally_all("residuals", source, executor, starts)
+    return Diagnostics(
+        residuals=bins.residuals(sample), by_prediction=predictions.bands(), by_rate=rates.bands()
     )
 
 

@@ -21,8 +21,8 @@ VERSIONS = {
     "featurize": 2,
     "scale": 2,
     "fit": 2,
-    "aggregate": 3,
-    "leaderboard": 1,
+    "aggregate": 4,
+    "leaderboard": 2,
 }
 """Raise a stage's version with any change to what it writes. Later stages follow by themselves."""
 STAGES = tuple(stage for stage in VERSIONS if stage != "leaderboard")

@@ -18,6 +18,7 @@ _FILES = (
     REPORT,
     SUMMARY,
     "coefficients.csv",
+    "effects.csv",
     "path.csv",
     "cv.csv",
     "columns.csv",

@@ -81,7 +81,12 @@ def _entry(
         return results.Entry(*known, source=None, error=error)
     _verify(cache, last.entry)
     fits = sum(fresh[entry].fits_computed for entry in last.entries if entry in fresh)
-    return results.Entry(*known, source=cache.folder(last.entry) / FILES, fits_computed=fits)
+    seconds = {
+        stage: fresh[job.entry].seconds if job.entry in fresh else 0.0
+        for stage, job in last.lineage.items()
+    }
+    source = cache.folder(last.entry) / FILES
+    return results.Entry(*known, source=source, fits_computed=fits, seconds=seconds)
 
 
 def _verify(cache: Cache, entry: str) -> None:

@@ -7,11 +7,12 @@ from functools import partial
 from proxflow.config import Config
 from proxflow.data.design import Design, Scaling
 from proxflow.data.table import Labels, Table
+from proxflow.effects import Fitted
 from proxflow.errors import ProxflowError
 from proxflow.features import Featurizer, featurize, idle_keys, scale
 from proxflow.ingest import format_notes, ingest, ingest_like
 from proxflow.ingest.targets import doubt_about_target, refuse_missing_code
-from proxflow.metrics import ScoreSource, diagnose, measure
+from proxflow.metrics import ScoreSource
 from proxflow.model import Model, build_model
 from proxflow.ownership import checksum
 from proxflow.pipeline.cache import FILES, files_in
@@ -20,8 +21,8 @@ from proxflow.pipeline.neighbours import Origin
 from proxflow.pipeline.parsed import parsed_files
 from proxflow.pipeline.plan import fits_entry
 from proxflow.pipeline.work import Made, Work
-from proxflow.results import Findings, write_experiment
-from proxflow.results.documents import Diagnosed
+from proxflow.results import write_experiment
+from proxflow.results.examination import examine
 from proxflow.results.wording import counted, number
 from proxflow.scoring import score_table
 from proxflow.selection import (
@@ -32,7 +33,6 @@ from proxflow.selection import (
     conclude,
     fit_path,
     resolve_task,
-    validation_scores,
 )
 from proxflow.split import Split, split
 
@@ -152,7 +152,7 @@ def _fitted(work: Work) -> _Fitted:
 
 
 def _aggregate(work: Work) -> Made:
-    config, executor, folder = work.job.config, work.executor, work.folder / FILES
+    config, folder = work.job.config, work.folder / FILES
     fitted = _fitted(work)
     problem, path = fitted.problem, fitted.path
     passes = path.passes + work.load("fit", Effort).passes
@@ -164,24 +164,16 @@ def _aggregate(work: Work) -> Made:
     )
     model.save(folder / "model")
 
+    parts = work.load("split", Split)
+    trained = Fitted(model, final.weights, table, parts, featurizer, design, scaling)
+    names = partial(names_of, work, featurizer, design, table)
     test = _test_scores(work, model, table)
-    rows: Diagnosed = "test" if test else "validation" if design.folds.fits > 1 else "training"
-    findings = Findings(
-        outcome=outcome,
-        penalty=config.model.penalty,
-        table=table,
-        design=design,
-        scaling=scaling,
-        feature_names=partial(names_of, work, featurizer, design, table),
-        diagnostics=diagnose(task, test or validation_scores(problem, path, outcome), executor),
-        diagnosed_on=rows,
-        test={k: v.item() for k, v in measure(task, test, executor).items()} if test else {},
-    )
-    write_experiment(folder, findings)
+    write_experiment(folder, examine(trained, problem, path, outcome, names, test))
     sums = {str(file.relative_to(folder)): checksum(file) for file in files_in(folder)}
     chosen = f"lambda {number(outcome.scores.lambdas[outcome.chosen], 3)}"
     if (metric := config.cv.metric) in outcome.cv:
-        chosen += f", validation {metric} {number(outcome.cv[metric])}"
+        tuned = "tuned " if len(outcome.scores.lambdas) > 1 else ""
+        chosen += f", {tuned}validation {metric} {number(outcome.cv[metric])}"
     return Made(chosen, path.fits_computed, sums)
 
 

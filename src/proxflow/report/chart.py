@@ -7,11 +7,12 @@ goes on an axis, where Bokeh would read `$$` as mathematics.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from math import floor, log10
 
 from proxflow.results.documents import Number
 from proxflow.results.wording import number
 
-BLUE, ORANGE, GREY, RED = "#2563c9", "#e07b1a", "#9aa3af", "#c92a2a"
+BLUE, ORANGE, GREY, RED, INK = "#2563c9", "#e07b1a", "#9aa3af", "#c92a2a", "#1f2933"
 PALETTE = (
     *(BLUE, ORANGE, "#2b9a66", "#c2417d", "#7c55c7"),
     *("#0e9fb5", "#a8860b", "#d6452f", "#6b8e23", "#8a5a44"),
@@ -41,6 +42,19 @@ class Axis:
     log: bool = False
     flipped: bool = False
     limits: tuple[float, float] | None = None
+    ticks: Sequence[tuple[float, str]] = ()
+    """Places with their labels, in place of round numbers."""
+
+
+def spanning(label: str, low: float, high: float, widest: float) -> Axis:
+    """Logarithmic if `high` is over `widest` times `low`."""
+    if not high > widest * low > 0:
+        return Axis(label)
+    if high > 1000 * low:
+        return Axis(label, log=True)
+    # Over so few decades, Bokeh would space its ticks as on a linear axis.
+    ticks = [digit * 10.0 ** (floor(log10(low)) + k) for k in range(4) for digit in (1, 3)]
+    return Axis(label, log=True, ticks=[(tick, f"{tick:g}") for tick in ticks])
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from proxflow.report.chart import (
     BLUE,
     GREY,
+    INK,
     ORANGE,
     PALETTE,
     RED,
@@ -18,6 +19,8 @@ from proxflow.report.chart import (
     shortened,
     tooltips,
 )
+from proxflow.report.page import Page
+from proxflow.results import wording
 from proxflow.results.documents import Details, Summary
 
 NAMED_PATHS = 8
@@ -25,13 +28,21 @@ LAMBDA = Axis("lambda (weaker to the right)", log=True, flipped=True)
 FAINT = "#cdd3db"
 
 
-def validation_charts(summary: Summary, details: Details) -> Iterator[Chart]:
+def path_charts(page: Page) -> list[Chart]:
+    summary, details = page.summary, page.details
+    if len(details.lambdas) == 1:
+        return []
+    return [*_validation_charts(summary, details), *_coefficient_chart(summary, details)]
+
+
+def _validation_charts(summary: Summary, details: Details) -> Iterator[Chart]:
     """The loss, and then the metric that chose the model or else the task's most telling one."""
-    if len(details.lambdas) == 1 or not details.folds:
+    if not details.folds:
         return
     second = summary.config["cv"]["metric"]
     if second == "loss":
-        second = {0: "r2", 2: "auc"}.get(len(summary.classes), "accuracy")
+        leading = next(iter(wording.score_names(summary)), None)
+        second = "auc" if len(summary.classes) == 2 else "accuracy" if summary.classes else leading
     mean = details.training.mean
     tips = tooltips("training", lambda_=details.lambdas, loss=mean)
     training = line(_positions(details), mean, ORANGE, tips).labelled("training")
@@ -59,8 +70,8 @@ def _validation_chart(details: Details, metric: str, title: str, beneath: list[L
     return Chart(title, caption, LAMBDA, Axis(metric), layers)
 
 
-def coefficient_chart(summary: Summary, details: Details) -> Iterator[Chart]:
-    if len(details.lambdas) == 1 or not details.paths:
+def _coefficient_chart(summary: Summary, details: Details) -> Iterator[Chart]:
+    if not details.paths:
         return
     x, named, others = _positions(details), [], []
     for index, path in enumerate(details.paths):
@@ -83,7 +94,7 @@ def coefficient_chart(summary: Summary, details: Details) -> Iterator[Chart]:
 
 
 def _chosen(details: Details) -> Layer:
-    return guide("vspan", "#1f2933", x=[_positions(details)[details.chosen]]).labelled("chosen")
+    return guide("vspan", INK, x=[_positions(details)[details.chosen]]).labelled("chosen")
 
 
 def _positions(details: Details) -> list[float]:

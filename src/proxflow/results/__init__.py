@@ -2,7 +2,7 @@
 
 from proxflow.results.assembly import Entry, Run, assemble, record_seconds
 from proxflow.results.closing import closing_summary
-from proxflow.results.experiment import Findings, write_experiment
+from proxflow.results.experiment import Findings, describe, write_experiment
 
 __all__ = [
     "Entry",
@@ -10,6 +10,7 @@ __all__ = [
     "Run",
     "assemble",
     "closing_summary",
+    "describe",
     "record_seconds",
     "write_experiment",
 ]

@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +24,8 @@ class Entry:
     source: Path | None
     error: str | None = None
     fits_computed: int = 0
+    seconds: Mapping[str, float] = field(default_factory=dict)
+    """Of its own jobs, with those that it shares counted in full."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,8 @@ def assemble(folder: Path, entries: Sequence[Entry], run: Run) -> None:
             shutil.copytree(source, folder / EXPERIMENTS / standing.id)
             standing.summary.write(folder / EXPERIMENTS / standing.id)
     shutil.copytree(folder / EXPERIMENTS / best.id, folder, dirs_exist_ok=True)
-    best.summary.model_copy(update={"fits_computed": run.fits_computed}).write(folder)
+    whole_run = {"fits_computed": run.fits_computed, "seconds": dict(run.seconds)}
+    best.summary.model_copy(update=whole_run).write(folder)
     write_leaderboard(folder, board)
     for experiment in (folder / EXPERIMENTS).iterdir():
         shutil.copy(folder / "leaderboard.csv", experiment)
@@ -69,7 +72,7 @@ def _standing(entry: Entry, run: Run) -> Standing:
         "name": run.name,
         "experiment": entry.id,
         "fits_computed": entry.fits_computed,
-        "seconds": dict(run.seconds),
+        "seconds": dict(entry.seconds),
         "config": public_config(entry.config),
         "inputs": _public_inputs(run.inputs),
         "versions": package_versions(),

@@ -11,10 +11,10 @@ FAILURES_SHOWN = 5
 
 
 def closing_summary(folder: Path) -> str:
-    summary, board = Summary.read(folder), Leaderboard.read(folder)
+    summary, details, board = Summary.read(folder), Details.read(folder), Leaderboard.read(folder)
     paragraphs = [
-        _model(summary, Details.read(folder), board),
-        _scores(summary),
+        _model(summary, details, board),
+        _scores(summary, details, board),
         _troubles(summary, board),
         _files(folder),
     ]
@@ -28,25 +28,27 @@ def _model(summary: Summary, details: Details, board: Leaderboard) -> Iterator[s
     yield f"  {wording.choice(summary, details)}"
     yield from (f"  {line}" for line in (wording.proof(summary), wording.aliased(summary)) if line)
     if len(board.standings) > 1:
-        yield f"  {wording.contest(board)}"
+        yield f"  {wording.contest(summary, details, board)}"
     if summary.positive is not None:
         yield f"  The positive class is {summary.positive!r}."
 
 
-def _scores(summary: Summary) -> Iterator[str]:
-    names = list(summary.cv | summary.test)
+def _scores(summary: Summary, details: Details, board: Leaderboard) -> Iterator[str]:
+    names = wording.score_names(summary)
     columns = [["", *names]]
     if summary.cv:
         scores = (
             f"{number(summary.cv.get(name))} +- {number(summary.cv_error.get(name), 2)}"
             for name in names
         )
-        columns.append(["validation", *(score.removesuffix(" +- n/a") for score in scores)])
+        heading = wording.validation_name(details, board)
+        columns.append([heading, *(score.removesuffix(" +- n/a") for score in scores)])
     if summary.test:
         columns.append(["test", *(number(summary.test.get(name)) for name in names)])
     padded = [[cell.ljust(max(map(len, column))) for cell in column] for column in columns]
     for row in zip(*padded, strict=True):
         yield f"  {'   '.join(row)}".rstrip()
+    yield from (f"  {caveat}" for caveat in wording.caveats(summary, details, board))
 
 
 def _troubles(summary: Summary, board: Leaderboard) -> Iterator[str]:
@@ -66,7 +68,7 @@ def _troubles(summary: Summary, board: Leaderboard) -> Iterator[str]:
 def _files(folder: Path) -> Iterator[str]:
     yield f"Report   {folder / 'report.html'}"
     yield f"Model    {folder / 'model'}"
-    yield f"Tables   {folder} (summary.json, coefficients.csv, cv.csv, path.csv, leaderboard.csv)"
+    yield f"Tables   {folder} (summary.json, coefficients.csv, effects.csv, cv.csv and others)"
 
 
 def _printable(line: str) -> str:

@@ -15,8 +15,9 @@ from proxflow.spreadsheet import write_csv
 if TYPE_CHECKING:
     from proxflow.selection.outcome import Outcome
 
-STRONGEST_PER_SIGN = 15
-STRONGEST_PER_CLASS = 8
+LISTED = 2000
+PER_SIGN = 15
+PER_CLASS = 6
 PATHS = 30
 
 
@@ -50,20 +51,23 @@ class Coefficients:
         write_csv(folder / "path.csv", lambdas | self._table(self.path.col, self.path.data))
 
     def strongest(self) -> list[Coefficient]:
-        """A few of each sign, or with several outputs a few of each class."""
-        if self.outputs == 1:
-            groups, limit = self.weights[self.ranked] < 0, STRONGEST_PER_SIGN
-        else:
-            groups, limit = self.ranked % self.outputs, STRONGEST_PER_CLASS
-        leaders = [self.ranked[groups == group][:limit] for group in range(max(self.outputs, 2))]
+        """The first `LISTED`, and past those the first few of each output and sign."""
+        groups = 2 * (self.ranked % self.outputs) + (self.weights[self.ranked] < 0)
+        limit = PER_SIGN if self.outputs == 1 else PER_CLASS
+        listed = np.arange(len(groups)) < LISTED
+        for group in range(2 * self.outputs):
+            listed[np.flatnonzero(groups == group)[:limit]] = True
+        cells = self.ranked[listed]
+        features, outputs = np.divmod(cells, self.outputs)
+        columns = (
+            self.names.take(self.name_index[features]).to_pylist(),
+            outputs.tolist(),
+            (self.weights[cells] / self.idf[features]).tolist(),
+            self._effects(cells).tolist(),
+        )
         return [
-            Coefficient(
-                feature=self._name(cell),
-                output=cell % self.outputs,
-                value=self.weights[cell] / self.idf[cell // self.outputs],
-                effect=self.weights[cell] * self.deviation[cell // self.outputs],
-            )
-            for cell in np.concatenate(leaders).tolist()
+            Coefficient(feature=feature, output=output, value=value, effect=effect)
+            for feature, output, value, effect in zip(*columns, strict=True)
         ]
 
     def paths(self) -> list[CoefficientPath]:

@@ -23,6 +23,8 @@ class Record(BaseModel):
 
 
 class Document(Record):
+    """A field that is added within a format version has a default, so older files still read."""
+
     file: ClassVar[str]
     indent: ClassVar[int | None] = 2
 
@@ -52,6 +54,8 @@ class Summary(Document):
 
     rows: int
     rows_dropped: int
+    target: str | None = None
+    test_rows: int | None = None
     features: int
     loss: str
     penalty: str
@@ -102,6 +106,32 @@ class CoefficientPath(Record):
     effects: list[Number]
 
 
+class ColumnEffect(Record):
+    """A column's levels or ranges in their natural order, as in effects.csv, for one output."""
+
+    column: str
+    output: int
+    levels: list[str]
+    total: int
+    """Levels, with the light ones that are left out."""
+    coefficient: list[float]
+    weight: list[float]
+    actual: list[Number]
+    expected: list[Number]
+    positions: list[float]
+    """On an axis: each bin's rank, or each range's median. Empty for a category."""
+    edges: list[float] | None
+    """Between the model's bins."""
+    is_date: bool
+    """If so, medians and edges are in years."""
+
+
+class ColumnEffects(Record):
+    columns: list[ColumnEffect]
+    """The strongest first."""
+    rows: int
+
+
 class Details(Document):
     """What the report draws. Its size does not grow with the rows or the features."""
 
@@ -117,14 +147,24 @@ class Details(Document):
     training: ValidationCurve
     validation: dict[str, ValidationCurve]
     strongest: list[Coefficient]
+    """A few thousand, with the first few of each class and sign among them."""
     paths: list[CoefficientPath]
     history: list[tuple[int, Number]]
     """Passes spent on the chosen lambda, with the objective after them."""
     diagnostics: Diagnostics
     diagnosed_on: Diagnosed
+    has_weights: bool = False
+    has_exposure: bool = False
+    """Under a log link, an offset is the logarithm of one."""
+    effects: ColumnEffects | None = None
     columns: list[ColumnNote]
     """At most a few hundred of each role."""
     roles: dict[str, int]
+
+    @property
+    def weighted_by(self) -> str:
+        """What the means of effects and of rates are taken over."""
+        return "exposure" if self.has_exposure else "weight" if self.has_weights else "rows"
 
 
 class Standing(Record):

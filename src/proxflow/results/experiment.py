@@ -14,9 +14,11 @@ from proxflow.data.table import ColumnNote, ColumnNotes, Table
 from proxflow.metrics import Diagnostics, metric_names
 from proxflow.results.coefficients import Coefficients
 from proxflow.results.documents import Details, Diagnosed, Summary, ValidationCurve
+from proxflow.results.effects import strongest_effects, write_effects
 from proxflow.spreadsheet import write_csv
 
 if TYPE_CHECKING:
+    from proxflow.effects import Effects
     from proxflow.selection.choice import Curve
     from proxflow.selection.outcome import Outcome
 
@@ -35,14 +37,23 @@ class Findings:
     """Called once, with the sorted indices of the features that are ever non-zero."""
     diagnostics: Diagnostics
     diagnosed_on: Diagnosed
+    effects: "Effects"
     test: Mapping[str, float] = field(default_factory=dict)
+    test_rows: int | None = None
+
+
+def describe(findings: Findings) -> tuple[Summary, Details]:
+    """All that a report needs, with no file written."""
+    coefficients = Coefficients(findings.outcome, findings.scaling, findings.feature_names)
+    return _summary(findings, coefficients), _details(findings, coefficients)
 
 
 def write_experiment(folder: Path, findings: Findings) -> None:
-    """Write summary.json, coefficients.csv, path.csv, cv.csv, columns.csv and details.json."""
+    """Write the CSV and JSON files."""
     folder.mkdir(parents=True, exist_ok=True)
     coefficients = Coefficients(findings.outcome, findings.scaling, findings.feature_names)
     coefficients.write(folder)
+    write_effects(folder, findings.effects, findings.outcome.task, coefficients.outputs)
     write_csv(folder / "cv.csv", _fits(findings.outcome))
     write_csv(folder / "columns.csv", _columns(findings.table.notes))
     _details(findings, coefficients).write(folder)
@@ -55,6 +66,8 @@ def _summary(findings: Findings, coefficients: Coefficients) -> Summary:
     return Summary(
         rows=int(findings.scaling.totals.training_rows(design.folds)[-1]),
         rows_dropped=findings.table.rows_dropped,
+        target=findings.table.schema.target,
+        test_rows=findings.test_rows,
         features=design.features,
         loss=task.loss,
         penalty=findings.penalty,
@@ -112,7 +125,7 @@ def _columns(notes: ColumnNotes) -> dict[str, object]:
 
 
 def _details(findings: Findings, coefficients: Coefficients) -> Details:
-    outcome = findings.outcome
+    outcome, schema = findings.outcome, findings.table.schema
     scores, history = outcome.scores, outcome.final.history
     folds = scores.objective.shape[1] - 1
     steps = np.unique(np.linspace(0, len(history) - 1, min(len(history), HISTORY_POINTS)).round())
@@ -129,6 +142,9 @@ def _details(findings: Findings, coefficients: Coefficients) -> Details:
         history=[(step + 1, history[step]) for step in map(int, steps)],
         diagnostics=findings.diagnostics,
         diagnosed_on=findings.diagnosed_on,
+        has_weights=schema.weight is not None,
+        has_exposure=outcome.task.family.link.multiplies and bool(schema.exposure or schema.offset),
+        effects=strongest_effects(findings.effects, schema),
         columns=_first_of_each_role(findings.table.notes),
         roles=Counter(note.role for note in findings.table.notes),
     )

@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +49,29 @@ def _common_metric(summaries: Sequence[Summary], named: str | None) -> str | Non
     if one_loss and (named or all(weighting == weightings[0] for weighting in weightings)):
         return "loss"
     return {0: "rmse", 2: "auc"}.get(len(summaries[0].classes), "accuracy")
+
+
+@dataclass(frozen=True)
+class Place:
+    rank: int
+    """Equal scores share one."""
+    is_tied: bool
+    """Whether it is one of several that are within the best one's standard error of it."""
+
+
+def places(board: Leaderboard) -> dict[str, Place]:
+    """Of the experiments that finished, by their ids."""
+    summaries = {each.id: each.summary for each in board.standings if each.summary}
+    metric = board.metric or ""
+    scores = [summary.cv.get(metric) for summary in summaries.values()]
+    error = next(iter(summaries.values())).cv_error.get(metric) or 0
+    near = [score is not None and abs(score - (scores[0] or 0)) <= error for score in scores]
+    return {
+        name: Place(
+            1 + (index if score is None else scores.index(score)), is_near and sum(near) > 1
+        )
+        for index, (name, score, is_near) in enumerate(zip(summaries, scores, near, strict=True))
+    }
 
 
 def setting_keys(board: Leaderboard) -> list[str]:

@@ -4,8 +4,10 @@ import math
 
 from proxflow.families import family_named
 from proxflow.results.documents import Details, Leaderboard, Summary
+from proxflow.results.leaderboard import places
 
 _ALIASED_SHOWN = 8
+_ANY_REGRESSION = ("r2", "rmse", "mae", "mse", "loss")
 
 
 def number(value: float | None, digits: int = 4) -> str:
@@ -73,15 +75,53 @@ def aliased(summary: Summary) -> str:
     )
 
 
-def contest(board: Leaderboard) -> str:
-    failed = sum(standing.summary is None for standing in board.standings)
+def score_names(summary: Summary) -> list[str]:
+    """A regression leads with its family's own metrics, such as the deviance."""
+    names = list(summary.cv | summary.test)
+    if summary.classes:
+        return names
+    own = [name for name in names if name not in _ANY_REGRESSION]
+    return own + [name for name in _ANY_REGRESSION if name in names]
+
+
+def is_tuned(details: Details, board: Leaderboard) -> bool:
+    """Whether the validation rows chose among lambdas or experiments."""
+    rivals = sum(standing.error is None for standing in board.standings)
+    return details.folds > 0 and max(len(details.lambdas), rivals) > 1
+
+
+def validation_name(details: Details, board: Leaderboard) -> str:
+    return "tuned validation" if is_tuned(details, board) else "validation"
+
+
+def caveats(summary: Summary, details: Details, board: Leaderboard) -> list[str]:
+    """How far the scores can be trusted."""
+    sentences = []
+    if is_tuned(details, board):
+        sentences.append("Tuned scores lean to the good side, as the same folds chose the model.")
+    if summary.test:
+        rows = counted(summary.test_rows, "test row") if summary.test_rows else "test rows"
+        sentences.append(f"The {rows} had no part in any choice.")
+    return sentences
+
+
+def contest(summary: Summary, details: Details, board: Leaderboard) -> str:
+    """Where the summary's experiment stands in the grid."""
+    by_id = places(board)
+    place, failed = by_id[summary.experiment], len(board.standings) - len(by_id)
     experiments = counted(len(board.standings), "experiment")
-    place = (
-        f"Best of {experiments} by validation {board.metric}"
-        if board.metric
-        else f"First of {experiments}, which have no validation to rank them by"
-    )
-    return f"{place}: {board.standings[0].id}.{f' {failed} failed.' if failed else ''}"
+    if board.metric:
+        rank = "Best" if place.rank == 1 else f"Rank {place.rank}"
+        standing = f"{rank} of {experiments} by {validation_name(details, board)} {board.metric}"
+    else:
+        rank = "First" if place.rank == 1 else f"Number {place.rank}"
+        standing = f"{rank} of {experiments}, which have no validation to rank them by"
+    sentences = [f"{standing}: {summary.experiment}."]
+    if place.is_tied:
+        others = counted(sum(each.is_tied for each in by_id.values()) - 1, "other")
+        rivals = others if place.rank == 1 else "the best"
+        sentences.append(f"It ties with {rivals}, within one standard error.")
+    return " ".join(sentences + [f"{failed} failed."] * bool(failed))
 
 
 def warnings(summary: Summary) -> list[str]:

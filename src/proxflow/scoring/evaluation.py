@@ -20,6 +20,7 @@ from proxflow.data.store import ZarrSink
 from proxflow.data.table import Coded, Rows, Table, label_indices
 from proxflow.errors import ProxflowError
 from proxflow.metrics import Scored, ScoreSource, measure
+from proxflow.metrics.bands import with_offset
 from proxflow.model import Model
 from proxflow.split import HOLDOUT, Split, SplitChunk
 
@@ -62,6 +63,7 @@ class _ScoredRows:
     margins: Floats
     y: Floats | Ints
     weight: Floats | None
+    offset: Floats | None
     unseen: Ints
 
 
@@ -84,7 +86,9 @@ class _Scorer:
     def _store(self, name: str, rows: Rows, chosen: Ints) -> Chunk:
         margins = self.model.linear.margins(rows, chosen)
         weight = None if rows.weight is None else rows.weight[chosen]
-        scored = _ScoredRows(margins.values, self._truth(rows)[chosen], weight, margins.unseen)
+        offset = None if rows.offset is None else rows.offset[chosen]
+        y = self._truth(rows)[chosen]
+        scored = _ScoredRows(margins.values, y, weight, offset, margins.unseen)
         return self.sink.write(name, len(chosen), pack(scored))
 
     def _truth(self, rows: Rows) -> Floats | Ints:
@@ -109,4 +113,4 @@ def _unseen(chunks: Iterable[Chunk]) -> Ints:
 
 def _read(chunk: Chunk) -> Iterator[Scored]:
     rows = unpack(_ScoredRows, chunk.load())
-    yield Scored(0, rows.margins[:, None], rows.y, rows.weight)
+    yield with_offset(Scored(0, rows.margins[:, None], rows.y, rows.weight), rows.offset)

@@ -49,7 +49,14 @@ class Bins(IndicatorTerm):
 
     def only(self, column: int) -> "Bins":
         j = int(self.columns.searchsorted(column))
-        return Bins.of(self.columns[[j]], [self._edges_of(j)], self.references[[j]])
+        return Bins.of(self.columns[[j]], [self.edges_of(j)], self.references[[j]])
+
+    def edges_of(self, j: int) -> Floats:
+        return self.edges[self.edge_starts[j] : self.edge_starts[j + 1]]
+
+    def labels(self, j: int) -> list[str]:
+        ends = ["-inf", *_tell_apart(self.edges_of(j)), "inf"]
+        return [f"[{low}, {high})" for low, high in pairwise(ends)]
 
     def without_references(self) -> "Bins":
         return replace(self, references=np.full(self.width, NO_PLACE))
@@ -108,12 +115,8 @@ class Bins(IndicatorTerm):
         owners = self._first_places.searchsorted(places, "right") - 1
         return owners, places - self._first_places[owners]
 
-    def _edges_of(self, j: int) -> Floats:
-        return self.edges[self.edge_starts[j] : self.edge_starts[j + 1]]
-
     def _names_of(self, j: int, schema: Schema) -> list[str]:
-        column, ends = schema.numeric[self.columns[j]], _tell_apart(self._edges_of(j))
-        return [f"{column}=[{low}, {high})" for low, high in pairwise(["-inf", *ends, "inf"])]
+        return [f"{schema.numeric[self.columns[j]]}={label}" for label in self.labels(j)]
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,8 @@
 const INK = "#52606d";
 const RULE = "#e6e9ee";
 const FONT = getComputedStyle(document.body).fontFamily;
+// A tool that follows a drag would take the swipe that is meant to scroll the page.
+const TOUCH = matchMedia("(any-pointer: coarse)").matches;
 
 function range(axis) {
   return axis.limits
@@ -12,9 +14,9 @@ function range(axis) {
 function emptyPlot({ x, y }) {
   const plot = Bokeh.Plotting.figure({
     sizing_mode: "stretch_both",
-    tools: "box_zoom,reset,save",
-    toolbar_location: "right",
-    toolbar_inner: true,
+    tools: TOUCH ? "" : "box_zoom,reset,save",
+    toolbar_location: TOUCH ? null : "above",
+    output_backend: "svg",
     outline_line_color: null,
     x_axis_label: x.label,
     y_axis_label: y.label,
@@ -53,6 +55,19 @@ function shortenTicks(axes, layers, names) {
   for (const axis of axes) axis.formatter = new Bokeh.NumeralTickFormatter({ format: "0.[00]a" });
 }
 
+function fixTicks(axes, ticks) {
+  const ticker = new Bokeh.FixedTicker({ ticks: ticks.map(([place]) => place) });
+  for (const axis of axes) axis.setv({ ticker, major_label_overrides: new Map(ticks) });
+}
+
+// Bokeh lays a chart out too late for the printer, so paper gets a copy that scales.
+function copyForPaper(view, element) {
+  const copy = view.export("svg").canvas;
+  copy.setAttribute("viewBox", `0 0 ${view.bbox.width} ${view.bbox.height}`);
+  copy.removeAttribute("style");
+  element.parentElement.querySelector(".paper").replaceChildren(copy);
+}
+
 function addLayer(plot, { glyph, columns, color, style, tips }) {
   const data = tips.length ? { tip: tips } : {};
   for (const [name, values] of Object.entries(columns)) {
@@ -67,11 +82,13 @@ async function draw(element) {
   const plot = emptyPlot(chart);
   if (!chart.x.log) shortenTicks(plot.xaxes, chart.layers, ["x", "left", "right"]);
   if (!chart.y.log) shortenTicks(plot.yaxes, chart.layers, ["y"]);
+  if (chart.x.ticks.length) fixTicks(plot.xaxes, chart.x.ticks);
   const renderers = chart.layers
     .map((layer) => addLayer(plot, layer))
     .filter((_, index) => chart.layers[index].tips.length);
   plot.add_tools(new Bokeh.HoverTool({ renderers, tooltips: "@tip", visible: false }));
-  await Bokeh.Plotting.show(plot, element);
+  const view = await Bokeh.Plotting.show(plot, element);
+  addEventListener("beforeprint", () => copyForPaper(view, element));
   element.classList.add("drawn");
 }
 

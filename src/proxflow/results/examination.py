@@ -1,0 +1,51 @@
+"""The passes that look at a chosen model. A run and an estimator make the same ones."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+
+from proxflow.arrays import Ints
+from proxflow.design.blocks import Span
+from proxflow.effects import Fitted, measure_effects
+from proxflow.metrics import Scored, ScoreSource, diagnose, measure
+from proxflow.metrics.bands import with_offset
+from proxflow.results.experiment import Findings
+from proxflow.selection import FittedPath, Outcome, Problem, validation_scores
+
+
+def examine(
+    fitted: Fitted,
+    problem: Problem,
+    path: FittedPath,
+    outcome: Outcome,
+    feature_names: Callable[[Ints], list[str]],
+    test: ScoreSource | None = None,
+) -> Findings:
+    task, executor, is_validated = outcome.task, problem.executor, problem.design.folds.fits > 1
+    validated = validation_scores(problem, path, outcome)
+    out_of_fold = replace(validated, read=partial(_with_offsets, validated))
+    return Findings(
+        outcome=outcome,
+        penalty=problem.model.penalty,
+        table=fitted.table,
+        design=fitted.design,
+        scaling=fitted.scaling,
+        feature_names=feature_names,
+        diagnostics=diagnose(task, test or out_of_fold, executor),
+        diagnosed_on="test" if test else "validation" if is_validated else "training",
+        effects=measure_effects(fitted, executor),
+        test={k: v.item() for k, v in measure(task, test, executor).items()} if test else {},
+        test_rows=sum(piece.rows for piece in test.pieces) if test else None,
+    )
+
+
+def _with_offsets(source: ScoreSource, span: Span) -> Iterator[Scored]:
+    """A part's blocks come in the order of its rows, once for each fit that it validates."""
+    offsets = span.load().offset
+    for _, part in span.by_part():
+        done = 0
+        for block in source.read(part):
+            first = part.first + done % part.rows
+            own = None if offsets is None else offsets[first : first + len(block.y)]
+            done += len(block.y)
+            yield with_offset(block, own)
