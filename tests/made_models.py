@@ -8,10 +8,11 @@ from made_tables import EXECUTOR, documents, split_table
 
 from proxflow.config.settings import DataConfig, FeatureConfig
 from proxflow.data.chunks import MemorySink
+from proxflow.families import family_named
 from proxflow.features import feature_names, featurize, scale
 from proxflow.ingest import ingest
 from proxflow.metrics import Task
-from proxflow.model import build_model
+from proxflow.model import annotated, build_model
 
 ROLES = {"numeric": ("age",), "categorical": ("city",), "text": ("body",), "ignore": ("id",)}
 
@@ -31,7 +32,7 @@ def people(count, seed, labels=("ham", "spam"), cities=("Lima", "Oslo", "Paris")
 
 @dataclass
 class Made:
-    """`weights` and `intercept` are random, with every third feature left out."""
+    """`weights` and `intercept` are random, with one feature in `skip` left out."""
 
     path: str
     loss: str = "logistic"
@@ -39,6 +40,7 @@ class Made:
     features: dict | None = None
     task: dict | None = None
     holdout: float | None = None
+    skip: int = 3
 
     def __post_init__(self):
         given = {"target": "y", **ROLES} if self.data is None else self.data
@@ -51,14 +53,15 @@ class Made:
         everything = np.arange(self.design.features)
         self.names = feature_names(featurizer, self.design, self.table, everything, EXECUTOR)
 
-        classes = () if self.loss in ("squared", "poisson") else self.table.labels.names
+        classes = () if family_named(self.loss).kind == "regression" else self.table.labels.names
         outputs = len(classes) if self.loss == "multinomial" else 1
         rng = np.random.default_rng(0)
         self.weights = (
-            rng.normal(0, 0.3, (len(everything), outputs)) * (everything % 3 != 2)[:, None]
+            rng.normal(0, 0.3, (len(everything), outputs))
+            * ((everything + 1) % self.skip > 0)[:, None]
         )
         self.intercept = rng.normal(0, 0.3, outputs)
-        self.model = build_model(
+        model = build_model(
             featurizer,
             self.design,
             self.scaling,
@@ -68,9 +71,19 @@ class Made:
             self.weights,
             self.intercept,
         )
+        names = np.array(self.names, object).take
+        self.model = annotated(model, self.weights, self.scaling, names, None, EXECUTOR)
+
+    @property
+    def used(self):
+        return [name for name, own in zip(self.names, self.weights, strict=True) if own.any()]
 
     def expected(self, train, new):
-        """The margins of `new` people under default features, worked out without proxflow."""
+        """The margins of `new` people."""
+        return self.features_of(train, new).to_numpy() @ self.weights + self.intercept
+
+    def features_of(self, train, new):
+        """Under the default settings, worked out without proxflow."""
         from sklearn.feature_extraction.text import TfidfVectorizer
 
         words = TfidfVectorizer().fit(pd.concat([train.body, new.body])).get_feature_names_out()
@@ -80,7 +93,7 @@ class Made:
         x["age (missing)"] = new.age.isna().to_numpy()
         for city in set(train.city):
             x[f"city={city}"] = (new.city == city).to_numpy()
-        return x[self.names].to_numpy(float) @ self.weights + self.intercept
+        return x[self.names].astype(float)
 
 
 def saved(frame, path):

@@ -57,7 +57,7 @@ def _parser() -> ArgumentParser:
         added.set_defaults(handler=handler)
         return added
 
-    for add in (_init, _run, _predict, _evaluate, _cache):
+    for add in (_init, _run, _predict, _evaluate, _export, _cache):
         add(command)
     return main
 
@@ -98,7 +98,36 @@ def _predict(command: Command) -> None:
     predict.add_argument(
         "-o", "--out", type=Path, required=True, help="CSV or Parquet, by its suffix"
     )
+    _add_keep(predict)
     predict.add_argument(
+        "--explain", metavar="K", type=int, help="add each row's K largest reasons, by name"
+    )
+    predict.add_argument(
+        "--interval",
+        metavar="LEVEL",
+        type=float,
+        help="regression: add low and high, which hold this share of targets, such as 0.9",
+    )
+    predict.add_argument(
+        "--threshold", metavar="P", type=float, help="two classes: in place of the model's own"
+    )
+
+
+def _export(command: Command) -> None:
+    export = command("export", "export:export", "write a model for a system without Python")
+    _add_model(export)
+    export.add_argument("--format", choices=("sql", "onnx"), required=True)
+    export.add_argument("-o", "--out", type=Path, required=True, help="the file to write")
+    sql = export.add_argument_group("SQL")
+    sql.add_argument("--table", metavar="NAME", help="the table to score (default: data)")
+    sql.add_argument(
+        "--dialect", help="such as duckdb, sqlite, postgres or spark (default: generic SQL)"
+    )
+    _add_keep(sql)
+
+
+def _add_keep(options: Any) -> None:
+    options.add_argument(
         "--keep",
         metavar="COLUMN",
         action="append",
@@ -112,8 +141,12 @@ def _evaluate(command: Command) -> None:
     _add_scoring_arguments(command("evaluate", "score:evaluate", purpose))
 
 
+def _add_model(parser: ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", type=Path, help="such as results/NAME/model")
+
+
 def _add_scoring_arguments(scoring: ArgumentParser) -> None:
-    scoring.add_argument("model", metavar="MODEL", type=Path, help="such as results/NAME/model")
+    _add_model(scoring)
     scoring.add_argument("data", metavar="DATA", nargs="+", help="file, glob, folder or URL")
     scoring.add_argument("--workers", metavar="N", help="cores to use (default: all)")
     scoring.add_argument("--memory", metavar="SIZE", help="the memory budget, such as 2GB")

@@ -13,9 +13,20 @@ from proxflow.scoring import evaluate_file, predict_file
 log = logging.getLogger("proxflow")
 
 
-def predict(model: Path, data: list[str], out: Path, keep: list[str], **limits: str | None) -> None:
-    executor = _executor(data, limits)
-    predicted = predict_file(load(model), data, out, keep, executor)
+def predict(
+    model: Path,
+    data: list[str],
+    out: Path,
+    keep: list[str],
+    threshold: float | None,
+    interval: float | None,
+    explain: int | None,
+    **limits: str | None,
+) -> None:
+    executor, loaded = _executor(data, limits), load(model)
+    if threshold is not None:
+        loaded = loaded.with_threshold(threshold)
+    predicted = predict_file(loaded, data, out, keep, executor, interval=interval, explain=explain)
     log.info("Wrote %s rows to %s.", f"{predicted.rows:,}", out)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from proxflow.arrays import Array
+from proxflow.data.table import Strings
 
 
 class Record:
@@ -28,6 +29,11 @@ def are_offsets(array: Array, end: int) -> bool:
     """Whether they cut 0 to `end` into spans."""
     in_order = array.dtype == np.int64 and are_indices(array, end + 1) and all(np.diff(array) >= 0)
     return in_order and array[:1].tolist() == [0] and array[-1].item() == end
+
+
+def are_strings(strings: Strings) -> bool:
+    data = strings.data
+    return data.dtype == np.uint8 and data.ndim == 1 and are_offsets(strings.offsets, len(data))
 
 
 def are_finite(array: Array, *shape: int) -> bool:

@@ -1,4 +1,4 @@
-"""A term makes features from some columns, and knows their names and where they came from.
+"""A term makes features from some columns, and knows their names, origins and formula.
 
 Its features are its places 0 to `size - 1`, in their natural order. A term is a frozen record of
 arrays and numbers, which a saved model stores as it is.
@@ -8,9 +8,12 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Literal, Self
 
+import numpy as np
+
 from proxflow.arrays import Floats, Ints
 from proxflow.data.table import Csr, Rows, Schema
 from proxflow.features.batch import Batch
+from proxflow.features.formula import Addend
 from proxflow.features.record import Record
 from proxflow.features.unhash import Naming
 
@@ -44,6 +47,11 @@ class Term(Record, ABC):
     def is_hashed(self) -> bool:
         return False
 
+    @property
+    def is_itemized(self) -> bool:
+        """Whether each feature is a reason of its own for a prediction, as a word is."""
+        return False
+
     @abstractmethod
     def working_bytes(self, rows: Rows) -> int:
         """An upper estimate of what it takes to encode these rows, with working copies."""
@@ -54,6 +62,19 @@ class Term(Record, ABC):
 
     @abstractmethod
     def origins(self, places: Ints, schema: Schema) -> Origins: ...
+
+    def subjects(self, places: Ints, schema: Schema) -> list[str]:
+        """What each feature is made of: a column, or several as in `geo*ad`."""
+        columns = (*schema.numeric, *schema.categorical, *schema.text)
+        sources = np.broadcast_to(self.origins(places, schema).source, len(places))
+        return [columns[source] for source in sources.tolist()]
+
+    @abstractmethod
+    def formula(self, places: Ints, weights: Floats, schema: Schema) -> list[Addend]:
+        """The sum of these features times their (places, outputs) weights.
+
+        Raises InexpressibleError if that takes more than arithmetic and comparisons.
+        """
 
     @abstractmethod
     def pruned(self, places: Ints) -> tuple[Self, Ints]:
@@ -102,6 +123,10 @@ class SparseTerm(Term):
     @property
     def is_binary(self) -> bool:
         return False
+
+    @property
+    def is_itemized(self) -> bool:
+        return True
 
     @abstractmethod
     def entries(self, batch: Batch) -> Csr:

@@ -12,7 +12,7 @@ from proxflow.ingest.levels import as_mask, cast_all, to_strings
 
 DAY = 86_400
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
-_PART_NAMES = {
+PART_NAMES = {
     "month": _MONTHS,
     "weekday": ("Thu", "Fri", "Sat", "Sun", "Mon", "Tue", "Wed"),  # 1970 began on a Thursday
     "hour": tuple(f"{hour:02}" for hour in range(24)),
@@ -110,7 +110,7 @@ def date_part(seconds: Floats, part: str) -> Coded:
     whole = np.floor(seconds[known]).astype(np.int64)
     unit = {"month": "M", "weekday": "D", "hour": "h"}[part]
     count = whole.astype("datetime64[s]").astype(f"datetime64[{unit}]").astype(np.int64)
-    names = _PART_NAMES[part]
+    names = PART_NAMES[part]
     occurring, indices = np.unique(count % len(names), return_inverse=True)
     codes = np.full(len(seconds), -1, np.int32)
     codes[known] = indices

@@ -304,7 +304,7 @@ def _arrow(values: Any) -> pa.Array:
         return values
     try:
         column = pa.array(values, from_pandas=True)
-    except (pa.ArrowException, OverflowError):
+    except (pa.ArrowException, OverflowError, UnicodeEncodeError):
         is_pandas = hasattr(values, "iloc")
         cells = list(values.to_numpy(object, na_value=None) if is_pandas else values)
         return list_array(cells) or spell_mixed(cells)

@@ -22,7 +22,7 @@ NO_NUMBER = NO_LABEL + _in_any_case(
     "none", "nil", "missing", "n.a.", "NaT", "(null)", "-", "--", "\u2013", "\u2014", ".", ".."
 )
 """Those that NO_LABEL lacks can be the name of a class."""
-_TRUE, _FALSE = _in_any_case("true", "yes", "t", "y"), _in_any_case("false", "no", "f", "n")
+TRUE, FALSE = _in_any_case("true", "yes", "t", "y"), _in_any_case("false", "no", "f", "n")
 
 _GROUPING = r" '\x{a0}\x{202f}\x{2019}"
 _CURRENCY = r"[$\x{a3}\x{a5}\x{20ac}\x{20b9}]"
@@ -77,7 +77,7 @@ def are_words(names: pa.Array) -> bool:
 
 
 def read_booleans(names: pa.Array) -> Floats:
-    true, false = is_one_of(names, _TRUE), is_one_of(names, _FALSE)
+    true, false = is_one_of(names, TRUE), is_one_of(names, FALSE)
     return np.where(true | false, true, np.nan)
 
 

@@ -1,17 +1,25 @@
 """A model from the solver's weights."""
 
+from collections.abc import Callable
+from dataclasses import replace
+
 import numpy as np
 
-from proxflow.arrays import Floats
+from proxflow.arrays import Floats, Ints
 from proxflow.config.settings import DataConfig
 from proxflow.data.design import Design, Scaling
+from proxflow.data.executor import Executor
+from proxflow.data.spans import join_bytes
 from proxflow.data.table import Labels, Schema
 from proxflow.features import Featurizer
 from proxflow.features.tfidf import document_count, smooth_idf
-from proxflow.metrics.scores import Task
+from proxflow.metrics.scores import ScoreSource, Task
 from proxflow.model.description import Description, Reading
+from proxflow.model.folder import Notes
+from proxflow.model.intervals import measure_errors
 from proxflow.model.linear import Linear, RowNorm
 from proxflow.model.model import Model
+from proxflow.model.reasons import Legend
 
 
 def build_model(
@@ -30,6 +38,23 @@ def build_model(
     linear = Linear.of(featurizer, intercept, features, weights, row_norm)
     values = _class_values(task, design.labels)
     return Model(Description(schema, Reading.of(data), task, values), linear)
+
+
+def annotated(
+    model: Model,
+    weights: Floats,
+    scaling: Scaling,
+    names: Callable[[Ints], list[str]],
+    validation: ScoreSource | None,
+    executor: Executor,
+) -> Model:
+    """With what its reasons and intervals need. `weights` are those that it was built from."""
+    used, family = np.flatnonzero(weights.any(axis=1)), model.task.family
+    legend = Legend(join_bytes(map(str.encode, names(used))), scaling.mean[used, -1])
+    errors = None
+    if validation is not None and family.kind == "regression":
+        errors = measure_errors(family.link, validation, executor)
+    return replace(model, notes=Notes(legend, errors))
 
 
 def _row_norm(featurizer: Featurizer, design: Design, scaling: Scaling) -> RowNorm | None:

@@ -5,7 +5,7 @@ import io
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,9 @@ from proxflow.data.records import pack, unpack
 from proxflow.errors import ProxflowError
 from proxflow.model import format_1
 from proxflow.model.description import Description
+from proxflow.model.intervals import Errors
 from proxflow.model.linear import Linear
+from proxflow.model.reasons import Legend
 from proxflow.ownership import ANY_CONTENT, Written
 
 FORMAT_VERSION = 2
@@ -26,10 +28,22 @@ HEADER = "model.json"
 ARRAYS = "arrays.npz"
 
 
-def write_folder(folder: Path, description: Description, linear: Linear) -> None:
+@dataclass(frozen=True)
+class Notes:
+    """What a model may know beyond its predictions."""
+
+    legend: Legend | None = None
+    errors: Errors | None = None
+
+    def is_sound(self, linear: Linear) -> bool:
+        has_legend = self.legend is None or self.legend.is_sound(len(linear.features))
+        return has_legend and (self.errors is None or self.errors.is_sound())
+
+
+def write_folder(folder: Path, description: Description, linear: Linear, notes: Notes) -> None:
     _check_replaceable(folder)
     arrays = io.BytesIO()
-    named: dict[str, Any] = dict(pack(linear))
+    named: dict[str, Any] = {**pack(linear), **pack(notes)}
     np.savez(arrays, **named)
     header = {
         "format_version": FORMAT_VERSION,
@@ -53,7 +67,7 @@ def _check_replaceable(folder: Path) -> None:
         Written(folder, known).check_replaceable(name, "save the model in another folder")
 
 
-def read_folder(folder: Path) -> tuple[Description, Linear]:
+def read_folder(folder: Path) -> tuple[Description, Linear, Notes]:
     """`folder` is a model's own, or the results folder that holds it."""
     folder = folder / "model" if (folder / "model" / HEADER).is_file() else folder
     if not (folder / HEADER).is_file():
@@ -71,11 +85,12 @@ def read_folder(folder: Path) -> tuple[Description, Linear]:
     with _reading(folder / ARRAYS):
         arrays, schema = _read_arrays(folder / ARRAYS, digest), description.schema
         linear = format_1.migrate(arrays, schema) if version == 1 else unpack(Linear, arrays)
-        if not linear.is_sound(schema):
+        notes = unpack(Notes, arrays)
+        if not (linear.is_sound(schema) and notes.is_sound(linear)):
             raise _damaged(folder / ARRAYS)
     if not description.is_sound(outputs=len(linear.intercept)):
         raise _damaged(folder / HEADER)
-    return description, linear
+    return description, linear, notes
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """From a block of rows to margins."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -64,6 +65,16 @@ class Margins:
 
 
 @dataclass(frozen=True)
+class Entries:
+    """The values that some rows have of the sparse features with a weight."""
+
+    rows: Ints
+    features: Ints
+    """Indices into `Linear.weights`."""
+    values: Floats
+
+
+@dataclass(frozen=True)
 class Linear(Record):
     """A linear function of a featurizer's features. Holds arrays and numbers only."""
 
@@ -98,10 +109,20 @@ class Linear(Record):
             tuple(map(Fingerprints.of, featurizer.categories)),
         )
 
+    @property
+    def features(self) -> Ints:
+        """The numbers of those that have a weight."""
+        return np.append(self.dense.places, self.featurizer.dense + self.sparse.places)
+
+    @property
+    def weights(self) -> Floats:
+        """(features, outputs)"""
+        return np.vstack([self.dense.values, self.sparse.values])
+
     def margins(self, rows: Rows, chosen: Ints | None = None) -> Margins:
         """Of the `chosen` rows, or of all."""
         batch = Batch(rows, chosen)
-        parts = [self._evaluate(part) for part in self.featurizer.encode(batch, _SLICE_BYTES)]
+        parts = [self.evaluate(part) for part in self.encode(batch)]
         values = parts[0] if len(parts) == 1 else np.concatenate(parts)
         if rows.offset is not None:
             values += rows.offset[batch.order, None]
@@ -123,7 +144,11 @@ class Linear(Record):
             and all(levels.is_sound(schema) for levels in self.seen)
         )
 
-    def _evaluate(self, encoded: Encoded) -> Floats:
+    def encode(self, batch: Batch) -> Iterator[Encoded]:
+        return self.featurizer.encode(batch, _SLICE_BYTES)
+
+    def evaluate(self, encoded: Encoded) -> Floats:
+        """(rows, outputs), without offsets."""
         dense = encoded.dense[self.dense.places].astype(np.float64, copy=False)
         total: Floats = dense.T @ self.dense.values + self.intercept
         for block, x in zip(self.featurizer.blocks, encoded.sparse, strict=True):
@@ -133,6 +158,19 @@ class Linear(Record):
                 product *= unit_factors(x, *self._idf_table)
             total += product
         return total
+
+    def entries(self, encoded: Encoded) -> Entries:
+        none = np.empty(0, np.int64)
+        found: list[tuple[Ints, Ints, Floats]] = [(none, none, np.empty(0))]
+        for block, x in zip(self.featurizer.blocks, encoded.sparse, strict=True):
+            slots = self._weight_table[0][x.columns]
+            used = np.flatnonzero(slots)
+            rows = x.starts.searchsorted(used, "right") - 1
+            values = np.ones(len(used)) if x.values is None else x.values[used]
+            if self.row_norm and block.is_text:
+                values = values * unit_factors(x, *self._idf_table)[rows, 0]
+            found.append((rows, len(self.dense.places) - 1 + slots[used], values))
+        return Entries(*map(np.concatenate, zip(*found, strict=True)))
 
     @cached_property
     def _weight_table(self) -> tuple[Ints, Floats]:

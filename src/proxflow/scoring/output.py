@@ -46,18 +46,21 @@ def encoder_for(out: Path) -> Callable[[pa.Table], OutputBlock]:
 
 
 @contextmanager
-def writing(out: Path) -> Iterator[Callable[[OutputBlock], None]]:
-    """Yield a function that appends a block. The first block sets the columns."""
+def replacing_output(out: Path) -> Iterator[Path]:
+    """Yield a draft, which becomes the file that the user named when it is whole."""
     try:
-        with (
-            replacing(out.resolve() if out.is_symlink() else out, _REMEDY) as draft,
-            pa.output_stream(draft) as stream,
-            ExitStack() as writers,
-        ):
-            is_csv = encoder_for(out) is as_csv
-            yield _CsvAppender(stream) if is_csv else _ParquetAppender(stream, writers)
+        with replacing(out.resolve() if out.is_symlink() else out, _REMEDY) as draft:
+            yield draft
     except OSError as error:
         raise ProxflowError(f"Cannot write {out}: {error.strerror or error}.") from None
+
+
+@contextmanager
+def writing(out: Path) -> Iterator[Callable[[OutputBlock], None]]:
+    """Yield a function that appends a block. The first block sets the columns."""
+    with replacing_output(out) as draft, pa.output_stream(draft) as stream, ExitStack() as writers:
+        is_csv = encoder_for(out) is as_csv
+        yield _CsvAppender(stream) if is_csv else _ParquetAppender(stream, writers)
 
 
 @dataclass

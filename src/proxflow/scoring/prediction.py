@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +13,8 @@ from proxflow.arrays import Floats, Ints
 from proxflow.data.executor import Executor
 from proxflow.errors import ProxflowError
 from proxflow.model.model import Model, probabilities
+from proxflow.model.outputs import PREDICTION, SCORE, kept_names, probability_name
+from proxflow.model.reasons import NO_REASON, Reasons, check_count
 from proxflow.progress import progress
 from proxflow.scoring.output import OutputBlock, as_csv, encoder_for, writing
 
@@ -30,13 +32,27 @@ def predict_file(
     out: str | os.PathLike[str],
     keep: Sequence[str],
     executor: Executor,
+    *,
+    interval: float | None = None,
+    explain: int | None = None,
 ) -> Predicted:
-    """Write the kept columns, `prediction`, and `p_<class>` or else `score`."""
+    """Write the kept columns, `prediction`, and `p_<class>` or else `score`.
+
+    `low` and `high` follow at the level `interval`, and then `explain` reasons for each row.
+    """
     about, paths, out = model.description, list(paths), Path(out)
-    predictor = _Predictor(model, encoder_for(out))
+    labels, budget = None, executor.budget
+    if explain is not None:
+        check_count(explain)
+        labels = pa.array(model.explainer.labels, pa.large_string())
+        # Each reason can take more room than the row that it explains.
+        task, driver = budget.task_bytes // (1 + explain), budget.driver_bytes // (1 + explain)
+        budget = replace(budget, task_bytes=task, driver_bytes=driver)
+    predictor = _Predictor(model, encoder_for(out), interval, explain or 0, labels)
+    header = predictor.without_rows(keep)  # It also refuses a bad request before any reading.
     _refuse_to_overwrite(paths, out)
     blocks = ingest.read_blocks(
-        about.schema, paths, about.reading.config(), keep=keep, budget=executor.budget
+        about.schema, paths, about.reading.config(), keep=keep, budget=budget
     )
     rows, unseen = 0, np.zeros(len(about.schema.categorical), np.int64)
     with writing(out) as write, progress("predict", unit="rows") as advance:
@@ -46,8 +62,7 @@ def predict_file(
                 advance(done.rows)
                 rows, unseen = rows + done.rows, unseen + done.unseen
         if not rows:
-            kept = pa.table({name: pa.array([], pa.string()) for name in keep})
-            write(predictor.output(kept, np.empty((0, len(model.linear.intercept)))))
+            write(header)
     return Predicted(rows, about.report_unseen(unseen))
 
 
@@ -62,18 +77,33 @@ class _Done:
 class _Predictor:
     model: Model
     encode: Callable[[pa.Table], OutputBlock]
+    level: float | None
+    explain: int
+    labels: pa.Array | None
+    """Of the reasons."""
 
     def __call__(self, block: "ingest.Block") -> _Done:
         parsed = block.parse()
-        margins = self.model.linear.margins(parsed.rows)
-        return _Done(parsed.rows.count, self.output(parsed.kept, margins.values), margins.unseen)
+        rows, margins = parsed.rows, self.model.linear.margins(parsed.rows)
+        reasons = self.model.explainer.reasons(rows, self.explain) if self.explain else None
+        return _Done(rows.count, self._output(parsed.kept, margins.values, reasons), margins.unseen)
 
-    def output(self, kept: pa.Table, margins: Floats) -> OutputBlock:
-        own, columns = self._columns(margins), {}
-        for name, column in zip(kept.column_names, kept.columns, strict=True):
-            while name in own or name in columns:
-                name = f"input_{name}"
-            columns[name] = column
+    def without_rows(self, keep: Sequence[str]) -> OutputBlock:
+        kept = pa.table({name: pa.array([], pa.string()) for name in keep})
+        reasons = Reasons(np.empty((0, self.explain), np.int32), np.empty((0, self.explain)))
+        return self._output(kept, np.empty((0, len(self.model.linear.intercept))), reasons)
+
+    def _output(self, kept: pa.Table, margins: Floats, reasons: Reasons | None) -> OutputBlock:
+        own = self._columns(margins)
+        if self.level is not None:
+            own["low"], own["high"] = map(pa.array, self.model.interval(margins, self.level).T)
+        if reasons and self.labels is not None:
+            ranked = zip(reasons.labels.T, reasons.contributions.T, strict=True)
+            for rank, (labels, values) in enumerate(ranked, 1):
+                none = labels == NO_REASON
+                own[f"reason_{rank}"] = self.labels.take(pa.array(labels, mask=none))
+                own[f"contribution_{rank}"] = pa.array(values, mask=none)
+        columns = dict(zip(kept_names(kept.column_names, own), kept.columns, strict=True))
         return self.encode(pa.table(columns | own))
 
     def _columns(self, margins: Floats) -> dict[str, pa.Array]:
@@ -81,13 +111,13 @@ class _Predictor:
         if task.classes:
             # Text keeps a label's spelling, such as +1. A typed file gets numbers as numbers.
             labels = task.classes if self.encode is as_csv else self.model.classes
-            columns = {"prediction": pa.array(labels).take(task.decide(margins))}
+            columns = {PREDICTION: pa.array(labels).take(task.decide(margins))}
         else:
-            columns = {"prediction": pa.array(task.expect(margins))}
+            columns = {PREDICTION: pa.array(task.expect(margins))}
         if not task.gives_probabilities:
-            return columns | {"score": pa.array(task.score(margins))}
+            return columns | {SCORE: pa.array(task.score(margins))}
         by_class = zip(task.classes, probabilities(task, margins).T, strict=True)
-        return columns | {f"p_{name}": pa.array(p) for name, p in by_class}
+        return columns | {probability_name(name): pa.array(p) for name, p in by_class}
 
 
 def _refuse_to_overwrite(paths: Sequence[str | os.PathLike[str]], out: Path) -> None:

@@ -14,6 +14,7 @@ from proxflow.data.spans import starts_of
 from proxflow.data.table import Schema
 from proxflow.features.batch import Batch, PerRow
 from proxflow.features.distribution import Distribution, NumericSurvey, quantile_edges
+from proxflow.features.formula import Addend, Intervals
 from proxflow.features.record import are_finite, are_indices, are_offsets, are_rising_indices
 from proxflow.features.term import NO_PLACE, IndicatorTerm, Origins
 from proxflow.features.terms.numbers import missing_name
@@ -75,6 +76,16 @@ class Bins(IndicatorTerm):
     def origins(self, places: Ints, schema: Schema) -> Origins:
         owners, ranks = self._locate(places)
         return Origins(self.columns[owners], position=ranks)
+
+    def axis(self, j: int = 0) -> Intervals:
+        return Intervals(int(self.columns[j]), tuple(self._edges_of(j).tolist()))
+
+    def formula(self, places: Ints, weights: Floats, schema: Schema) -> list[Addend]:
+        owners, ranks = self._locate(places)
+        return [
+            Addend.lookup(self.axis(j), ranks[owners == j], weights[owners == j])
+            for j in np.unique(owners).tolist()
+        ]
 
     def pruned(self, places: Ints) -> tuple["Bins", Ints]:
         """Only the edges of the given bins stay, so the bins between them merge."""

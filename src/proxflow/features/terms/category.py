@@ -7,13 +7,14 @@ from typing import Literal
 
 import numpy as np
 
-from proxflow.arrays import Ints
+from proxflow.arrays import Floats, Ints
 from proxflow.data.spans import join_bytes
 from proxflow.data.table import Schema, Strings
 from proxflow.errors import ProxflowError
 from proxflow.features.batch import Batch, PerRow
+from proxflow.features.formula import Addend, Choices
 from proxflow.features.levels import index_in, take, union
-from proxflow.features.record import are_offsets
+from proxflow.features.record import are_strings
 from proxflow.features.sorting import occurrences
 from proxflow.features.survey import Survey, Surveyed
 from proxflow.features.term import NO_PLACE, IndicatorTerm, Origins
@@ -54,15 +55,19 @@ class Category(IndicatorTerm):
     def origins(self, places: Ints, schema: Schema) -> Origins:
         return Origins(len(schema.numeric) + self.column)
 
+    def axis(self) -> Choices:
+        return Choices(self.column, tuple(self.levels.to_list()))
+
+    def formula(self, places: Ints, weights: Floats, schema: Schema) -> list[Addend]:
+        return [Addend.lookup(self.axis(), places, weights)]
+
     def pruned(self, places: Ints) -> tuple["Category", Ints]:
         levels = take(self.levels, places[places < self.size - 1])
         return Category(self.column, levels), np.arange(len(places))
 
     def is_sound(self, schema: Schema) -> bool:
-        data, offsets = self.levels.data, self.levels.offsets
-        is_text = data.dtype == np.uint8 and data.ndim == 1 and are_offsets(offsets, len(data))
         in_range = 0 <= self.column < len(schema.categorical)
-        return in_range and is_text and len(self._index) == self.size - 1
+        return in_range and are_strings(self.levels) and len(self._index) == self.size - 1
 
     def _places_of(self, levels: Strings) -> Ints:
         if len(levels.offsets) <= _FEW_LEVELS:

@@ -12,6 +12,7 @@ import pyarrow as pa
 from proxflow.arrays import Ints
 from proxflow.data.table import Rows, Schema
 from proxflow.features.batch import Batch, PerRow, combinations
+from proxflow.features.formula import InexpressibleError
 from proxflow.features.keys import KeySet
 from proxflow.features.term import NO_PLACE
 from proxflow.features.terms.bins import Bins
@@ -132,6 +133,19 @@ def entry_count(cells: Cells, rows: Rows) -> int:
     columns = (rows.categorical[axis.column] for axis in cells.axes if not isinstance(axis, Bins))
     lengths = [np.diff(column.starts) for column in columns if column.starts is not None]
     return int(np.prod(lengths, axis=0).sum()) if lengths else rows.count
+
+
+def columns_of(cells: Cells, schema: Schema) -> list[str]:
+    return [
+        schema.numeric[axis.columns[0]]
+        if isinstance(axis, Bins)
+        else schema.categorical[axis.column]
+        for axis in cells.axes
+    ]
+
+
+def lists_error(subject: str) -> InexpressibleError:
+    return InexpressibleError(subject, "has several levels a row", "Leave out the list column")
 
 
 def spread(names: list[str], indices: Ints) -> list[str]:

@@ -10,10 +10,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from proxflow.arrays import Ints
+from proxflow.arrays import Floats, Ints
 from proxflow.data.spans import murmur
 from proxflow.data.table import Schema, Strings
 from proxflow.features.batch import Batch, PerRow
+from proxflow.features.formula import Addend, Choices, InexpressibleError
 from proxflow.features.keys import KeySet
 from proxflow.features.record import are_indices
 from proxflow.features.sorting import occurrences, run_starts, sort_with_order
@@ -103,6 +104,15 @@ class Hashed(IndicatorTerm):
         sources = np.array([len(schema.numeric) + c.column for c in self.columns], np.int32)
         return Origins(np.append(sources, sources.take(self.owners)).take(places))
 
+    def formula(self, places: Ints, weights: Floats, schema: Schema) -> list[Addend]:
+        if len(keys := self._keys_among(places)):
+            raise hashed_error(self.subjects(keys[:1] + self.width, schema)[0])
+        axes = [Choices(self.columns[j].column, ()) for j in places.tolist()]
+        return [
+            Addend.lookup(axis, np.array([axis.missing]), weight[None])
+            for axis, weight in zip(axes, weights, strict=True)
+        ]
+
     def pruned(self, places: Ints) -> tuple["Hashed", Ints]:
         kept = self._keys_among(places)
         moved = np.append(places[places < self.width], self.width + np.arange(len(kept)))
@@ -126,6 +136,11 @@ class Hashed(IndicatorTerm):
             present = np.flatnonzero(codes >= 0)
             spell = partial(_spell, column, batch, codes[present], schema)
             yield Mentions(column.hashes(batch).values[present], spell)
+
+
+def hashed_error(subject: str) -> InexpressibleError:
+    remedy = "Raise features.max_levels above its number of levels, or leave it out"
+    return InexpressibleError(subject, "has so many levels that they are hashed", remedy)
 
 
 def _level_hashes(levels: Strings, salt: int) -> Ints:

@@ -13,9 +13,18 @@ import numpy as np
 from proxflow.arrays import Floats, Ints, Mask
 from proxflow.data.table import Csr, Rows, Schema
 from proxflow.features.batch import Batch
+from proxflow.features.formula import Addend, Axis, Quantity
 from proxflow.features.sparse import keep_entries
 from proxflow.features.term import DenseTerm, IndicatorTerm, Origins, SparseTerm, Term
-from proxflow.features.terms.cells import Cells, HashedGrid, entry_count, spread
+from proxflow.features.terms.cells import (
+    Cells,
+    HashedGrid,
+    columns_of,
+    entry_count,
+    lists_error,
+    spread,
+)
+from proxflow.features.terms.hashed import hashed_error
 from proxflow.features.terms.log import Log
 from proxflow.features.terms.numbers import Numbers
 from proxflow.features.terms.spline import Spline
@@ -60,6 +69,29 @@ class Interaction(Term):
     def origins(self, places: Ints, schema: Schema) -> Origins:
         return Origins(-1, "term")
 
+    def subjects(self, places: Ints, schema: Schema) -> list[str]:
+        axes = iter([] if self.cells is None else columns_of(self.cells, schema))
+        factors = (factor.subjects(np.arange(1), schema)[0] for factor in self.factors)
+        columns = [next(axes) if is_axis else next(factors) for is_axis in self.is_axis]
+        return ["*".join(columns)] * len(places)
+
+    def formula(self, places: Ints, weights: Floats, schema: Schema) -> list[Addend]:
+        cells, products = np.divmod(places, self.products)
+        axes: tuple[Axis, ...] = ()
+        located = np.empty((len(places), 0), np.int64)
+        if self.cells is not None:
+            (subject,) = self.subjects(places[:1], schema)
+            if set(columns_of(self.cells, schema)) & set(schema.lists):
+                raise lists_error(subject)
+            if isinstance(self.cells, HashedGrid):
+                raise hashed_error(subject)
+            axes = tuple(axis.axis() for axis in self.cells.axes)
+            located = np.column_stack(np.unravel_index(cells, self.cells.shape))
+        return [
+            Addend(axes, located[products == p], weights[products == p], self._quantities(p))
+            for p in np.unique(products).tolist()
+        ]
+
     def pruned(self, places: Ints) -> tuple[Self, Ints]:
         if self.cells is None:
             return self, places
@@ -79,6 +111,10 @@ class Interaction(Term):
             spread(factor.names(np.arange(factor.size), naming), own)
             for factor, own in zip(self.factors, places, strict=True)
         ]
+
+    def _quantities(self, product: int) -> tuple[Quantity, ...]:
+        places = np.unravel_index(product, [factor.size for factor in self.factors])
+        return tuple(f.quantity(int(place)) for f, place in zip(self.factors, places, strict=True))
 
     def _multiplied(self, batch: Batch) -> Floats:
         """(products, rows)"""
@@ -122,6 +158,10 @@ class SparseInteraction(Interaction, SparseTerm):
     @property
     def is_binary(self) -> bool:
         return not self.factors
+
+    @property
+    def is_itemized(self) -> bool:
+        return self.is_binary
 
     def working_bytes(self, rows: Rows) -> int:
         return 64 * self.products * max(entry_count(self.cells, rows), rows.count)

@@ -8,6 +8,7 @@ import numpy as np
 from proxflow.arrays import Floats, Ints
 from proxflow.data.table import Csr, Rows, Schema
 from proxflow.features.batch import Batch
+from proxflow.features.formula import Addend, InexpressibleError
 from proxflow.features.record import are_rising_indices
 from proxflow.features.sorting import occurrences
 from proxflow.features.sparse import keep_entries
@@ -16,6 +17,7 @@ from proxflow.features.term import DenseTerm, Origins, SparseTerm
 from proxflow.features.unhash import Naming
 
 _MAX_WIDTH = 2**31 - 1
+_SUBJECT = "sparse features"
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,12 @@ class DenseLibsvm(DenseTerm):
 
     def origins(self, places: Ints, schema: Schema) -> Origins:
         return _origins(self.indices[places], schema)
+
+    def subjects(self, places: Ints, schema: Schema) -> list[str]:
+        return list(map(str, self.indices[places].tolist()))
+
+    def formula(self, places: Ints, weights: Floats, schema: Schema) -> list[Addend]:
+        raise _inexpressible()
 
     def pruned(self, places: Ints) -> tuple["DenseLibsvm", Ints]:
         return DenseLibsvm(self.indices[places]), np.arange(len(places))
@@ -80,6 +88,12 @@ class SparseLibsvm(SparseTerm):
     def origins(self, places: Ints, schema: Schema) -> Origins:
         return _origins(places, schema)
 
+    def subjects(self, places: Ints, schema: Schema) -> list[str]:
+        return [_SUBJECT] * len(places)
+
+    def formula(self, places: Ints, weights: Floats, schema: Schema) -> list[Addend]:
+        raise _inexpressible()
+
     def pruned(self, places: Ints) -> tuple["SparseLibsvm", Ints]:
         return SparseLibsvm(int(places[-1]) + 1, self.dense[:0]), places
 
@@ -98,6 +112,10 @@ class LibsvmSurvey(Survey[SparseLibsvm, tuple[DenseLibsvm, SparseLibsvm]]):
 
     def conclude(self, seen: SparseLibsvm) -> tuple[DenseLibsvm, SparseLibsvm]:
         return DenseLibsvm(seen.dense), seen
+
+
+def _inexpressible() -> InexpressibleError:
+    return InexpressibleError(_SUBJECT, "have no columns to read", "Train on a table instead")
 
 
 def _origins(indices: Ints, schema: Schema) -> Origins:

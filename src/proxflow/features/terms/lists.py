@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from proxflow.arrays import Ints
+from proxflow.arrays import Floats, Ints
 from proxflow.data.table import Csr, Rows, Schema
 from proxflow.features.batch import Batch
+from proxflow.features.formula import Addend
 from proxflow.features.term import Origins, SparseTerm
-from proxflow.features.terms.cells import Cells, HashedGrid, entry_count
+from proxflow.features.terms.cells import Cells, HashedGrid, entry_count, lists_error
 from proxflow.features.unhash import Naming
 
 
@@ -41,6 +42,9 @@ class Lists(SparseTerm):
 
     def origins(self, places: Ints, schema: Schema) -> Origins:
         return Origins(len(schema.numeric) + self.column)
+
+    def formula(self, places: Ints, weights: Floats, schema: Schema) -> list[Addend]:
+        raise lists_error(schema.categorical[self.column])
 
     def pruned(self, places: Ints) -> tuple["Lists", Ints]:
         cells, moved = self.cells.pruned(places)

@@ -10,6 +10,7 @@ from proxflow.data.table import Schema
 from proxflow.errors import ProxflowError
 from proxflow.features.batch import Batch
 from proxflow.features.distribution import Distribution, NumericSurvey
+from proxflow.features.formula import Addend, Logarithm
 from proxflow.features.record import are_finite
 from proxflow.features.survey import Surveyed
 from proxflow.features.term import DenseTerm, Origins
@@ -43,6 +44,12 @@ class Log(DenseTerm):
 
     def origins(self, places: Ints, schema: Schema) -> Origins:
         return Origins(self.column)
+
+    def quantity(self, place: int) -> Logarithm:
+        return Logarithm(self.column, self.fill.item())
+
+    def formula(self, places: Ints, weights: Floats, schema: Schema) -> list[Addend]:
+        return [Addend.product(weights[0], self.quantity(0))]
 
     def pruned(self, places: Ints) -> tuple["Log", Ints]:
         return self, places

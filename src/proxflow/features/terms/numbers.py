@@ -9,6 +9,7 @@ from proxflow.arrays import Floats, Ints
 from proxflow.data.table import Schema
 from proxflow.features.batch import Batch
 from proxflow.features.distribution import Distribution, NumericSurvey
+from proxflow.features.formula import Addend, Filled, Intervals
 from proxflow.features.record import are_finite, are_rising_indices
 from proxflow.features.term import NO_PLACE, DenseTerm, IndicatorTerm, Origins
 from proxflow.features.unhash import Naming
@@ -42,6 +43,12 @@ class Numbers(DenseTerm):
     def origins(self, places: Ints, schema: Schema) -> Origins:
         return Origins(self.columns[places])
 
+    def quantity(self, place: int) -> Filled:
+        return Filled(int(self.columns[place]), float(self.fill[place]))
+
+    def formula(self, places: Ints, weights: Floats, schema: Schema) -> list[Addend]:
+        return list(map(Addend.product, weights, map(self.quantity, places)))
+
     def pruned(self, places: Ints) -> tuple["Numbers", Ints]:
         return self.take(places), np.arange(len(places))
 
@@ -73,6 +80,13 @@ class MissingFlags(IndicatorTerm):
 
     def origins(self, places: Ints, schema: Schema) -> Origins:
         return Origins(self.columns[places], is_missing_flag=True)
+
+    def formula(self, places: Ints, weights: Floats, schema: Schema) -> list[Addend]:
+        axes = [Intervals(column, ()) for column in self.columns[places].tolist()]
+        return [
+            Addend.lookup(axis, np.array([axis.missing]), weight[None])
+            for axis, weight in zip(axes, weights, strict=True)
+        ]
 
     def pruned(self, places: Ints) -> tuple["MissingFlags", Ints]:
         return MissingFlags(self.columns[places]), np.arange(len(places))

@@ -11,6 +11,7 @@ import numpy as np
 from proxflow.arrays import Floats, Ints
 from proxflow.data.table import Schema
 from proxflow.features.batch import Batch
+from proxflow.features.formula import Addend
 from proxflow.features.term import DenseTerm, Origins
 from proxflow.features.terms.numbers import Numbers
 from proxflow.features.unhash import Naming
@@ -47,6 +48,16 @@ class Polynomial(DenseTerm):
     def origins(self, places: Ints, schema: Schema) -> Origins:
         first, last = np.array([(each[0], each[-1]) for each in self._factors(places)]).T
         return Origins(np.where(first == last, self.numbers.columns[first], -1))
+
+    def subjects(self, places: Ints, schema: Schema) -> list[str]:
+        columns = self.numbers.subjects(np.arange(self.numbers.size), schema)
+        return ["*".join(columns[j] for j in dict.fromkeys(each)) for each in self._factors(places)]
+
+    def formula(self, places: Ints, weights: Floats, schema: Schema) -> list[Addend]:
+        return [
+            Addend.product(weight, *map(self.numbers.quantity, each))
+            for weight, each in zip(weights, self._factors(places), strict=True)
+        ]
 
     def pruned(self, places: Ints) -> tuple["Polynomial", Ints]:
         factors = self._factors(places)

@@ -6,6 +6,7 @@ R's `bs(x, df)`, and the curve is 0 at the column's minimum.
 
 from dataclasses import dataclass
 from functools import cached_property
+from math import factorial
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -14,6 +15,7 @@ from proxflow.arrays import Floats, Ints
 from proxflow.data.table import Schema
 from proxflow.features.batch import Batch
 from proxflow.features.distribution import Distribution, NumericSurvey, quantile_edges
+from proxflow.features.formula import Addend, Piecewise
 from proxflow.features.record import are_finite
 from proxflow.features.term import DenseTerm, Origins
 from proxflow.features.terms.numbers import Numbers
@@ -53,6 +55,17 @@ class Spline(DenseTerm):
 
     def origins(self, places: Ints, schema: Schema) -> Origins:
         return Origins(self.column)
+
+    def quantity(self, place: int) -> Piecewise:
+        """Each piece is the B-spline's Taylor series at the knot before it."""
+        origins, powers = np.append(self.knots[0], self.knots), range(_DEGREE, -1, -1)
+        series = np.array([self._basis(origins, nu=k)[:, place] / factorial(k) for k in powers]).T
+        series[[0, -1], :-2] = 0
+        edges, coefficients = tuple(self.knots.tolist()), tuple(map(tuple, series.tolist()))
+        return Piecewise(self.number.quantity(0), edges, tuple(origins.tolist()), coefficients)
+
+    def formula(self, places: Ints, weights: Floats, schema: Schema) -> list[Addend]:
+        return list(map(Addend.product, weights, map(self.quantity, places)))
 
     def pruned(self, places: Ints) -> tuple["Spline", Ints]:
         return self, places

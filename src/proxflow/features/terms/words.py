@@ -7,10 +7,11 @@ from typing import Literal
 
 import pyarrow as pa
 
-from proxflow.arrays import Ints
+from proxflow.arrays import Floats, Ints
 from proxflow.data.spans import gather
 from proxflow.data.table import Csr, Rows, Schema
 from proxflow.features.batch import Batch
+from proxflow.features.formula import Addend, InexpressibleError
 from proxflow.features.keys import KeySet
 from proxflow.features.term import Origins, SparseTerm
 from proxflow.features.tokenizer import Tokenizer, Tokens
@@ -53,6 +54,10 @@ class Words(SparseTerm):
 
     def origins(self, places: Ints, schema: Schema) -> Origins:
         return Origins(len(schema.numeric) + len(schema.categorical) + self.column, "feature")
+
+    def formula(self, places: Ints, weights: Floats, schema: Schema) -> list[Addend]:
+        remedy = "List it in data.ignore, or in data.categorical if it has few values"
+        raise InexpressibleError(schema.text[self.column], "is text, with hashed words", remedy)
 
     def pruned(self, places: Ints) -> tuple["Words", Ints]:
         return self, places
