@@ -78,7 +78,7 @@ class Bins(IndicatorTerm):
         return Origins(self.columns[owners], position=ranks)
 
     def axis(self, j: int = 0) -> Intervals:
-        return Intervals(int(self.columns[j]), tuple(self._edges_of(j).tolist()))
+        return Intervals(int(self.columns[j]), tuple(self.edges_of(j).tolist()))
 
     def formula(self, places: Ints, weights: Floats, schema: Schema) -> list[Addend]:
         owners, ranks = self._locate(places)
