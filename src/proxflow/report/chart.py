@@ -46,15 +46,18 @@ class Axis:
     """Places with their labels, in place of round numbers."""
 
 
+def log_axis(label: str, low: float, high: float) -> Axis:
+    if high > 300 * low:
+        return Axis(label, log=True)
+    # Over so few decades, Bokeh would space its ticks as on a linear axis, and they would collide.
+    ticks = [digit * 10.0 ** (floor(log10(low)) + k) for k in range(4) for digit in (1, 3)]
+    ticks = ticks if high > 10 * low else [low, high]
+    return Axis(label, log=True, ticks=[(tick, f"{tick:.5g}") for tick in ticks])
+
+
 def spanning(label: str, low: float, high: float, widest: float) -> Axis:
     """Logarithmic if `high` is over `widest` times `low`."""
-    if not high > widest * low > 0:
-        return Axis(label)
-    if high > 1000 * low:
-        return Axis(label, log=True)
-    # Over so few decades, Bokeh would space its ticks as on a linear axis.
-    ticks = [digit * 10.0 ** (floor(log10(low)) + k) for k in range(4) for digit in (1, 3)]
-    return Axis(label, log=True, ticks=[(tick, f"{tick:g}") for tick in ticks])
+    return log_axis(label, low, high) if high > widest * low > 0 else Axis(label)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Charts against lambda."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from proxflow.report.chart import (
     BLUE,
@@ -16,6 +17,7 @@ from proxflow.report.chart import (
     error_bars,
     guide,
     line,
+    log_axis,
     shortened,
     tooltips,
 )
@@ -24,7 +26,6 @@ from proxflow.results import wording
 from proxflow.results.documents import Details, Summary
 
 NAMED_PATHS = 8
-LAMBDA = Axis("lambda (weaker to the right)", log=True, flipped=True)
 FAINT = "#cdd3db"
 
 
@@ -67,7 +68,7 @@ def _validation_chart(details: Details, metric: str, title: str, beneath: list[L
         marks = dots([x[i] for i in short], [curve.mean[i] for i in short], RED, size=9)
         layers.append(marks.labelled("not converged"))
     caption = f"Means over the folds, with bars of one standard error.{_zero_note(details)}"
-    return Chart(title, caption, LAMBDA, Axis(metric), layers)
+    return Chart(title, caption, _lambda_axis(details), Axis(metric), layers)
 
 
 def _coefficient_chart(summary: Summary, details: Details) -> Iterator[Chart]:
@@ -87,7 +88,7 @@ def _coefficient_chart(summary: Summary, details: Details) -> Iterator[Chart]:
         "Coefficient paths",
         f"The strongest {len(details.paths)}, fitted on all training rows. "
         f"Point at a line for its name.{_zero_note(details)}",
-        LAMBDA,
+        _lambda_axis(details),
         Axis("coefficient \u00d7 standard deviation"),
         [guide("hspan", GREY, y=[0]), *others, *named, _chosen(details)],
     )
@@ -95,6 +96,11 @@ def _coefficient_chart(summary: Summary, details: Details) -> Iterator[Chart]:
 
 def _chosen(details: Details) -> Layer:
     return guide("vspan", INK, x=[_positions(details)[details.chosen]]).labelled("chosen")
+
+
+def _lambda_axis(details: Details) -> Axis:
+    x = _positions(details)
+    return replace(log_axis("lambda (weaker to the right)", min(x), max(x)), flipped=True)
 
 
 def _positions(details: Details) -> list[float]:
