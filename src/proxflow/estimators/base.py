@@ -35,7 +35,9 @@ from proxflow.families import Family, family_named
 from proxflow.ingest.frames import is_dicts
 from proxflow.ingest.notes import doubts
 from proxflow.model import Model
-from proxflow.results.examination import examine
+from proxflow.model.model import REASON
+from proxflow.model.reasons import check_count
+from proxflow.results.examination import examine, finished_model
 from proxflow.selection import Outcome, Problem, conclude, fit_path, resolve_task
 
 _PARAMETERS = {
@@ -78,6 +80,14 @@ class ProxEstimator(BaseEstimator):  # type: ignore[misc]
         named: Ints = self._aliased[self._aliased < self.coef_.shape[-1]]
         return self.feature_names_[named]
 
+    def explain(self, X: Any, count: int = 5, **offsets: Any) -> Any:
+        """(rows, count), with the fields `reason` and `contribution`: the largest terms of each
+        row's margin, against the average training row. `offsets` are as for `predict`."""
+        check_count(count)
+        return self._apply(
+            partial(Model.explain, count=count), np.empty((0, count), REASON), X, **offsets
+        )
+
     def save(self, folder: Folder) -> None:
         """Write a model folder for `proxflow.load`, `proxflow predict` and `proxflow evaluate`."""
         check_is_fitted(self)
@@ -112,7 +122,7 @@ class ProxEstimator(BaseEstimator):  # type: ignore[misc]
             values = {key: getattr(self, name) for key, name in keys.items()}
             config = make_config({**settings, **values, **self._overrides(samples)})
             if "exposure" in samples.beside:
-                check_exposure(None if is_classifier(self) else family_named(config.model.loss))
+                _check_exposure(None if is_classifier(self) else family_named(config.model.loss))
             outcome = self._run(samples, self._completed(config), splitter)
         for warning in outcome.warnings:
             warnings.warn(warning, ConvergenceWarning, stacklevel=3)
@@ -143,6 +153,7 @@ class ProxEstimator(BaseEstimator):  # type: ignore[misc]
             fitted = prepared.beside(model, outcome.final.weights)
             names = partial(arrange(prepared, self.n_features_in_).names, self._names)
             findings = examine(fitted, problem, path, outcome, names)
+            model = finished_model(fitted, problem, path, outcome, names)
         self._described = Described.of(type(self).__name__, config, model, findings)
         if samples.classes is not None:
             self.classes_ = samples.classes
@@ -182,6 +193,9 @@ class ProxEstimator(BaseEstimator):  # type: ignore[misc]
 
     def _apply(self, method: Callable[..., Array], like: Array, X: Any, **beside: Any) -> Any:
         """`method(model, X, offset=...)`; lazily on Dask data, where `like` gives the type."""
+        check_is_fitted(self)
+        if beside.get("exposure") is not None:
+            _check_exposure(self.model_.task.family)
         X, function = self._checked(X, False), partial(_with_offset, method, self.model_)
         given = {name: values for name, values in beside.items() if values is not None}
         if given and self._reads_offsets:
@@ -204,7 +218,7 @@ class ProxEstimator(BaseEstimator):  # type: ignore[misc]
         return schema.offset in names or schema.exposure in names
 
 
-def check_exposure(family: Family | None) -> None:
+def _check_exposure(family: Family | None) -> None:
     if family is None or not family.link.multiplies:
         raise ConfigError("exposure", "it needs a loss with a log link, such as loss='poisson'.")
 

@@ -15,7 +15,7 @@ from proxflow.config import Config
 from proxflow.config.effects import DEFAULTS, LOSSES, REGRESSION_LOSSES, with_settings
 from proxflow.data.executor import Executor
 from proxflow.errors import ConfigError
-from proxflow.estimators.base import ProxEstimator, check_exposure
+from proxflow.estimators.base import ProxEstimator
 from proxflow.estimators.coefficients import arrange
 from proxflow.estimators.reporting import Plot
 from proxflow.estimators.samples import Samples, class_names, is_lazy
@@ -168,9 +168,6 @@ class _Regressor(RegressorMixin, ProxEstimator):  # type: ignore[misc]
 
     def predict(self, X: Any, *, offset: Any = None, exposure: Any = None) -> Any:
         """The expected value of each row."""
-        check_is_fitted(self)
-        if exposure is not None:
-            check_exposure(self.model_.task.family)
         return self._apply(Model.predict, np.empty(0), X, offset=offset, exposure=exposure)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -230,6 +227,13 @@ class ProxClassifierCV(_Classifier, _CrossValidated):
 @dataclass(kw_only=True, eq=False, repr=False)
 class ProxRegressorCV(_Regressor, _CrossValidated):
     """`ProxRegressor`, with `alpha_` chosen by cross-validation as in `ProxClassifierCV`."""
+
+    def predict_interval(
+        self, X: Any, level: float = 0.9, *, offset: Any = None, exposure: Any = None
+    ) -> Any:
+        """(rows, 2): low and high, between which the share `level` of new targets falls."""
+        method = partial(Model.predict_interval, level=level)
+        return self._apply(method, np.empty((0, 2)), X, offset=offset, exposure=exposure)
 
 
 def _family(loss: object) -> Family | None:

@@ -1,5 +1,7 @@
 """The names of features, as result files show them."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from proxflow.arrays import Ints
@@ -22,3 +24,15 @@ def feature_names(
     for share in featurizer.shares(featurizer.numbers_of(design.addresses)[distinct]):
         names[share.where] = share.term.names(share.places, naming)
     return list(names[inverse])
+
+
+def remembering(find: Callable[[Ints], list[str]]) -> Callable[[Ints], list[str]]:
+    """`find`, which is asked for no feature twice, since naming hashed ones takes a pass."""
+    known: dict[int, str] = {}
+
+    def names(wanted: Ints) -> list[str]:
+        if new := [feature for feature in wanted.tolist() if feature not in known]:
+            known.update(zip(new, find(np.array(new)), strict=True))
+        return [known[feature] for feature in wanted.tolist()]
+
+    return names

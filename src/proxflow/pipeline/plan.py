@@ -21,7 +21,7 @@ VERSIONS = {
     "featurize": 2,
     "scale": 2,
     "fit": 2,
-    "aggregate": 4,
+    "aggregate": 5,
     "leaderboard": 2,
 }
 """Raise a stage's version with any change to what it writes. Later stages follow by themselves."""

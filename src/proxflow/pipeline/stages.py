@@ -10,6 +10,7 @@ from proxflow.data.table import Labels, Table
 from proxflow.effects import Fitted
 from proxflow.errors import ProxflowError
 from proxflow.features import Featurizer, featurize, idle_keys, scale
+from proxflow.features.names import remembering
 from proxflow.ingest import format_notes, ingest, ingest_like
 from proxflow.ingest.targets import doubt_about_target, refuse_missing_code
 from proxflow.metrics import ScoreSource
@@ -22,7 +23,7 @@ from proxflow.pipeline.parsed import parsed_files
 from proxflow.pipeline.plan import fits_entry
 from proxflow.pipeline.work import Made, Work
 from proxflow.results import write_experiment
-from proxflow.results.examination import examine
+from proxflow.results.examination import examine, finished_model
 from proxflow.results.wording import counted, number
 from proxflow.scoring import score_table
 from proxflow.selection import (
@@ -162,13 +163,12 @@ def _aggregate(work: Work) -> Made:
     model = build_model(
         featurizer, design, scaling, table.schema, config.data, task, final.weights, final.intercept
     )
-    model.save(folder / "model")
-
     parts = work.load("split", Split)
     trained = Fitted(model, final.weights, table, parts, featurizer, design, scaling)
-    names = partial(names_of, work, featurizer, design, table)
+    names = remembering(partial(names_of, work, featurizer, design, table))
     test = _test_scores(work, model, table)
     write_experiment(folder, examine(trained, problem, path, outcome, names, test))
+    finished_model(trained, problem, path, outcome, names).save(folder / "model")
     sums = {str(file.relative_to(folder)): checksum(file) for file in files_in(folder)}
     chosen = f"lambda {number(outcome.scores.lambdas[outcome.chosen], 3)}"
     if (metric := config.cv.metric) in outcome.cv:

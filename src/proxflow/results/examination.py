@@ -9,6 +9,7 @@ from proxflow.design.blocks import Span
 from proxflow.effects import Fitted, measure_effects
 from proxflow.metrics import Scored, ScoreSource, diagnose, measure
 from proxflow.metrics.bands import with_offset
+from proxflow.model import Model, annotated
 from proxflow.results.experiment import Findings
 from proxflow.selection import FittedPath, Outcome, Problem, validation_scores
 
@@ -37,6 +38,20 @@ def examine(
         test={k: v.item() for k, v in measure(task, test, executor).items()} if test else {},
         test_rows=sum(piece.rows for piece in test.pieces) if test else None,
     )
+
+
+def finished_model(
+    fitted: Fitted,
+    problem: Problem,
+    path: FittedPath,
+    outcome: Outcome,
+    feature_names: Callable[[Ints], list[str]],
+) -> Model:
+    """With what its reasons and intervals need."""
+    is_validated = problem.design.folds.fits > 1
+    errors = validation_scores(problem, path, outcome) if is_validated else None
+    weights, executor = outcome.final.weights, problem.executor
+    return annotated(fitted.model, weights, fitted.scaling, feature_names, errors, executor)
 
 
 def _with_offsets(source: ScoreSource, span: Span) -> Iterator[Scored]:
