@@ -89,9 +89,9 @@ def dense_lines(limit: float) -> None:
     targets = Targets(np.ones(ROWS), np.ones(ROWS), np.zeros(ROWS, np.int64))
     ones = np.ones((1, LANES), np.float32)
     columns = Columns(ones, ones.repeat(2, axis=0), 1)
-    sums = np.zeros((1, LANES)), columns.no_duals()
+    sums = columns.no_sums()
     each = (
-        seconds(lambda: Logistic().derive(margins, targets, columns, False, *sums)) / margins.size
+        seconds(lambda: Logistic().derive(margins, targets, columns, False, sums)) / margins.size
     )
     print(f"| Logistic loss and derivative | {each * 1e9:.1f} ns a row and model | | |")
 

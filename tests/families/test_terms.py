@@ -9,7 +9,7 @@ from proxflow.config.effects import LOSSES
 from proxflow.families import family_named
 from proxflow.families.base import NO_SMOOTHING, Columns, Rows, Targets
 from proxflow.kernels.lanes import lane_array
-from proxflow.kernels.pointwise import PEARSON, SIDES, SQUARES
+from proxflow.kernels.pointwise import LOSS, PEARSON, SIDES, SQUARES
 
 ROWS, STRATA, STEP = 40, 3, 1e-4
 
@@ -40,7 +40,7 @@ class Block:
         return (up - down) / (2 * STEP), (up + down - 2 * self.values()[:, :, None]) / STEP**2
 
     def derive(self, second=False, smoothing=NO_SMOOTHING):
-        """Derivatives shaped like the margins, and (strata, models) sums of the loss."""
+        """Derivatives shaped like the margins, and each model's sum of the loss."""
         lanes = self.z[0].size
         margins, table = lane_array(ROWS, lanes, self.dtype), lane_array(STRATA, lanes, self.dtype)
         margins[:, :lanes] = self.z.reshape(ROWS, lanes)
@@ -49,13 +49,13 @@ class Block:
             table.shape[1], 1
         )
         columns = Columns(table, parameters, self.outputs)
-        sums, self.duals = np.zeros(table.shape), columns.no_duals()
-        self.loss.derive(margins, self.rows, columns, second, sums, self.duals)
+        self.duals = columns.no_sums()
+        self.loss.derive(margins, self.rows, columns, second, self.duals)
         assert not margins[:, lanes:].any()
-        return margins[:, :lanes].reshape(self.z.shape), sums[:, : lanes : self.outputs]
+        return margins[:, :lanes].reshape(self.z.shape), self.duals[LOSS, : lanes : self.outputs]
 
     def sums(self, values):
-        return np.eye(STRATA)[self.rows.stratum].T * self.rows.weight @ values
+        return (self.shares[..., 0] * values).sum(axis=0)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -142,7 +142,7 @@ def test_the_bounds_that_proofs_rest_on(name):
             pearson = family.pearson_bound * block.duals[PEARSON, 0]
             for shrink in (0.1, 0.9):
                 found = fenchel_gap(block, row, shrink * derivative[row, 0])
-                assert found <= (1 - shrink) ** 2 * pearson + 1e-9
+                assert found <= (1 - shrink) ** 2 * (1 - shrink / 2) * pearson + 1e-9
         least = losses(name, block.y[[row]], block.z[row])[0] - fenchel_gap(
             block, row, 0 * dual[row, 0]
         )

@@ -44,7 +44,7 @@ class Curvatures:
         models = self.models
         fits = fit_of_pair(models) if self.coupled else models.fit_of_column[self.columns]
         halves = np.zeros((len(fits), self.size, self.size))
-        total, losses = np.zeros(models.weights.shape[1]), models.no_losses()
+        total, losses = np.zeros(models.weights.shape[1]), models.columns.no_sums()
         length = len(models.weights) * (self.size < len(models.weights))
         first, second = (Accumulator(length, models.weights, models.features) for _ in range(2))
         for block, margins in models.margins(spans):
@@ -63,7 +63,7 @@ class Curvatures:
 
 def rows_and_weights(models: Models, spans: Iterable[Span]) -> list[tuple[Floats, Floats]]:
     """Copies of the dense blocks, and their weighted Hessian weights (columns, rows)."""
-    losses = models.no_losses()
+    losses = models.columns.no_sums()
     return [
         (block.dense.copy(), models.derive(block, margins, True, losses).T.copy())
         for block, margins in models.margins(spans)

@@ -12,7 +12,7 @@ import numpy as np
 from proxflow.arrays import Floats
 from proxflow.design.blocks import Block, Features, Span
 from proxflow.design.curvature import add_half_grams, fit_of_pair, output_pairs
-from proxflow.design.passes import Accumulator, Additive, LossSums, Models
+from proxflow.design.passes import Accumulator, Additive, Models
 from proxflow.kernels.lanes import lane_array
 
 _QR_CELLS = 1 << 20
@@ -47,7 +47,7 @@ class DualSums(Additive):
     """X' w v"""
     magnitude: Floats
     """|X|' w |v|, to which the rounding of `gradient` is proportional."""
-    loss: LossSums
+    loss: Floats
     fenchel_gap: Floats
     squares: Floats
     """The sum of w v^2."""
@@ -64,7 +64,7 @@ def triangle(rows: Floats) -> Floats:
 
 def dual_sums(models: Models, step: Floats, other: Features, spans: Iterable[Span]) -> DualSums:
     """`step` is d, laid out like the models' weights."""
-    family, losses = models.response.family, models.no_losses()
+    family, losses = models.response.family, models.columns.no_sums()
     gradient, magnitude = (Accumulator(other.size, step, other) for _ in range(2))
     gap, squares, blur, reach = np.zeros((4, models.count))
     sizes, step_sizes = np.abs(models.weights), np.abs(step)

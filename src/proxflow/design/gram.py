@@ -87,7 +87,7 @@ class GramObjective:
         sides = (gradient[0] + spread) / 2, (gradient[0] - spread) / 2
         size = constant + self.deviation**2 @ theta**2
         rounding = self.epsilon * (np.sqrt(2 * constant) + self.deviation @ np.abs(theta))
-        duals = np.array([2 * loss, 2 * loss, *sides])
+        duals = np.array([loss, 2 * loss, 2 * loss, *sides])
         return Point(theta, loss, gradient, duals, 16 * _EPSILON * size, rounding)
 
 

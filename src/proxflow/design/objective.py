@@ -8,13 +8,13 @@ import numpy as np
 
 from proxflow.arrays import Floats, Ints
 from proxflow.batch import max_by_model
-from proxflow.design.passes import LossSums, Models
+from proxflow.design.passes import Models
 from proxflow.design.point import Point
 from proxflow.design.training import Training
 from proxflow.design.view import View
 from proxflow.families.base import Columns
 from proxflow.kernels.lanes import padded
-from proxflow.kernels.pointwise import SQUARES
+from proxflow.kernels.pointwise import LOSS, SQUARES
 
 # Rough nanoseconds for each column. They only weigh one kind of work against another.
 _PER_ROW, _PER_DENSE_VALUE, _PER_SPARSE_VALUE = 2.0, 0.06, 0.2
@@ -89,14 +89,14 @@ class RowObjective:
         gradient = self.view.gradient(sums.by_feature, self.fit_of_column, training.total)
         return self.point(theta, gradient, sums.loss)
 
-    def point(self, theta: Floats, gradient: Floats, sums: LossSums) -> Point:
+    def point(self, theta: Floats, gradient: Floats, sums: Floats) -> Point:
         training, fits, epsilon = self.training, self.fits, float(np.finfo(theta.dtype).eps)
         loss = self._mean(sums)
-        duals = sums.duals[:, : theta.shape[1]] / training.total[self.fit_of_column]
+        duals = sums[:, : theta.shape[1]] / training.total[self.fit_of_column]
         size = np.sqrt(np.abs(loss - training.floor[fits]) * training.null_excess[fits])
         derivatives = max_by_model(duals[SQUARES], self.outputs) * training.class_leverage[fits]
         noise = 4 * epsilon * (np.abs(loss) + size)
-        return Point(theta, loss, gradient, duals, noise, 2 * epsilon * np.sqrt(derivatives))
+        return Point(theta, loss, gradient, duals, noise, epsilon / 2 * np.sqrt(derivatives))
 
     def value(self, theta: Floats) -> Floats:
         """At half the cost of `evaluate`."""
@@ -115,7 +115,6 @@ class RowObjective:
         sums = self.training.sweep.run("power", self.models(vectors).gram_product, self.nanoseconds)
         return self.view.gradient(sums, self.fit_of_column, self.training.total)
 
-    def _mean(self, sums: LossSums) -> Floats:
-        table = self.training.table[:, self.fits]
-        by_model = np.where(table > 0, sums.losses[:, : len(self.fit_of_column) : self.outputs], 0)
-        return np.asarray((by_model * table).sum(axis=0) / self.training.total[self.fits])
+    def _mean(self, sums: Floats) -> Floats:
+        by_model = sums[LOSS, : len(self.fit_of_column) : self.outputs]
+        return np.asarray(by_model / self.training.total[self.fits])

@@ -27,17 +27,10 @@ class Additive:
 
 
 @dataclass(frozen=True)
-class LossSums(Additive):
-    losses: Floats
-    """(strata, columns)"""
-    duals: Floats
-    """As `kernels.pointwise` lays them out."""
-
-
-@dataclass(frozen=True)
 class GradientSums(Additive):
     by_feature: Floats
-    loss: LossSums
+    loss: Floats
+    """As `kernels.pointwise` lays them out."""
 
 
 class Accumulator:
@@ -100,13 +93,10 @@ class Models:
         beside = replace(alike, features=other)._reader().blocks(theirs)
         return ((*own, block) for own, block in zip(alike.margins(ours), beside, strict=True))
 
-    def no_losses(self) -> LossSums:
-        return LossSums(np.zeros(self.columns.table.shape), self.columns.no_duals())
-
-    def derive(self, block: Block, margins: Floats, second: bool, sums: LossSums) -> Floats:
+    def derive(self, block: Block, margins: Floats, second: bool, sums: Floats) -> Floats:
         """Overwrite `margins` with weighted first or second derivatives, and add to `sums`."""
         targets = self.response.targets(block.stored, block.run)
-        self.response.family.derive(margins, targets, self.columns, second, sums.losses, sums.duals)
+        self.response.family.derive(margins, targets, self.columns, second, sums)
         return margins
 
     def by_model(self, padded: Floats) -> Floats:
@@ -123,22 +113,22 @@ class Models:
         rows = Rows(targets.y[:, None, None], self.by_model(margins), shape, smoothing)
         return rows, self.columns.table[:, first][targets.stratum] * targets.weight[:, None]
 
-    def losses(self, spans: Iterable[Span]) -> LossSums:
-        sums = self.no_losses()
+    def losses(self, spans: Iterable[Span]) -> Floats:
+        sums = self.columns.no_sums()
         for block, margins in self.margins(spans):
             self.derive(block, margins, False, sums)
         return sums
 
     def gradient(self, spans: Iterable[Span]) -> GradientSums:
         """X' (weighted derivatives)"""
-        losses, sums = self.no_losses(), Accumulator(len(self.weights), self.weights, self.features)
+        losses, sums = self.columns.no_sums(), Accumulator(len(self.weights), self.weights, self.features)
         for block, margins in self.margins(spans):
             sums.add(block, self.derive(block, margins, False, losses))
         return GradientSums(sums.total(), losses)
 
     def gradient_on(self, other: Features, spans: Iterable[Span]) -> Floats:
         """The same for other features, on which the models have no weight."""
-        losses, sums = self.no_losses(), Accumulator(other.size, self.weights, other)
+        losses, sums = self.columns.no_sums(), Accumulator(other.size, self.weights, other)
         for block, margins, beside in self.margins_beside(other, spans):
             sums.add(beside, self.derive(block, margins, False, losses))
         return sums.total()

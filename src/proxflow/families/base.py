@@ -34,9 +34,9 @@ class Columns:
     """(2, columns) the `shape` and `smoothing` that `terms` takes."""
     outputs: int
 
-    def no_duals(self) -> Floats:
-        """Zeros for the sums that a duality gap needs."""
-        return np.zeros((2 + max(self.outputs, 2), self.table.shape[1]))
+    def no_sums(self) -> Floats:
+        """Zeros for the sums that `kernels.pointwise` describes."""
+        return np.zeros((3 + max(self.outputs, 2), self.table.shape[1]))
 
 
 @dataclass(frozen=True)
@@ -100,10 +100,10 @@ class Family:
 
     @property
     def pearson_bound(self) -> float:
-        """A number k for which loss(z) + loss*(s u) - s u z <= k (1 - s)^2 u^2 / h on 0 <= s <= 1.
+        """A number k for which h stays above h (1 - t) / k while u shrinks to u (1 - t).
 
-        It is 1 for an exponential family, as a KL divergence is at most chi-squared. Without
-        it a proof still holds, but needs more steps.
+        The Fenchel-Young gap at u (1 - t) is then at most k t^2 (1 + t) u^2 / 2h. It is 1 where h
+        is a concave function of u. Without it a proof still holds, but needs more steps.
         """
         return np.inf
 
@@ -145,15 +145,14 @@ class Family:
         rows: Targets,
         columns: Columns,
         second: bool,
-        losses: Floats,
-        duals: Floats,
+        sums: Floats,
     ) -> None:
         """Apply the loss to a block, as `kernels.pointwise` describes."""
         from proxflow.kernels.pointwise import compile_terms  # Predicting needs no compiler.
 
         by_row = rows.y, rows.weight, rows.stratum
         compile_terms(self.terms)(
-            margins, *by_row, columns.table, columns.parameters, second, losses, duals
+            margins, *by_row, columns.table, columns.parameters, second, sums
         )
 
     def total_loss(self, y: Floats, margins: Floats, weight: Floats) -> Floats:
@@ -163,12 +162,11 @@ class Family:
         rows, models, outputs = margins.shape
         block = np.zeros((rows, padded(models * outputs)))
         block[:, : models * outputs] = margins.reshape(rows, -1)
-        losses, untrained = np.zeros((2, 1, block.shape[1]))
         parameters = np.array([[self.shape], [NO_SMOOTHING]]).repeat(block.shape[1], axis=1)
-        columns = Columns(untrained, parameters, outputs)
+        columns = Columns(np.ones((1, block.shape[1])), parameters, outputs)
         targets = Targets(y, weight.copy(), np.zeros(rows, np.int64))
-        self.derive(block, targets, columns, False, losses, columns.no_duals())
-        return losses[0, : models * outputs : outputs]
+        self.derive(block, targets, columns, False, sums := columns.no_sums())
+        return sums[0, : models * outputs : outputs]
 
     def hessian(self, rows: Rows) -> Floats:
         """(rows, models, outputs, outputs) for Newton's method and its proof."""

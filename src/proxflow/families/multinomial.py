@@ -27,13 +27,12 @@ class Multinomial(Family):
         rows: Targets,
         columns: Columns,
         second: bool,
-        losses: Floats,
-        duals: Floats,
+        sums: Floats,
     ) -> None:
         from proxflow.kernels.pointwise import derive_softmax  # Predicting needs no compiler.
 
         by_row = rows.y, rows.weight, rows.stratum
-        derive_softmax(margins, *by_row, columns.table, columns.outputs, second, losses, duals)
+        derive_softmax(margins, *by_row, columns.table, columns.outputs, second, sums)
 
     def hessian(self, rows: Rows) -> Floats:
         return _covariance(_softmax(rows.z))

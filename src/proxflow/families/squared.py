@@ -11,7 +11,7 @@ class Squared(PiecewiseQuadratic):
     title = "Linear regression"
     of_residual = is_quadratic = True
     curvature_bound = 1.0
-    pearson_bound = 0.5
+    pearson_bound = 1.0
 
     @staticmethod
     def terms(y: Any, z: Any, shape: Any, smoothing: Any) -> tuple[Any, Any, Any]:

@@ -14,7 +14,7 @@ class SquaredHinge(PiecewiseQuadratic):
     title = "Squared-hinge SVM"
     kind = "binary"
     curvature_bound = 2.0
-    pearson_bound = 0.5
+    pearson_bound = 1.0
 
     @staticmethod
     def terms(y: Any, z: Any, shape: Any, smoothing: Any) -> tuple[Any, Any, Any]:

@@ -31,6 +31,11 @@ def exp(a: Any) -> Any:
     return np.exp(a)
 
 
+def log1p(a: Any) -> Any:
+    """log(1 + a), for a >= 0."""
+    return np.log1p(a)
+
+
 def log1p_unit(a: Any) -> Any:
-    """log(1 + a), for a in [0, 1]."""
+    """The same for a in [0, 1], which is cheaper."""
     return np.log1p(a)

@@ -42,6 +42,9 @@ def _native(definition: Callable[..., Any]) -> Callable[..., Any]:
 class Vector(types.Type):
     def __init__(self, dtype: Any, width: int) -> None:
         self.dtype, self.width = dtype, width
+        # The widest that divides it. A machine with narrower registers splits it again.
+        self.piece = 2 * LANES if width % (2 * LANES) == 0 else LANES
+        self.pieces = width // self.piece
         super().__init__(name=f"Vector({dtype}, {width})")
 
 
@@ -50,20 +53,20 @@ class _VectorModel(models.PrimitiveModel):
     """An array of machine vectors. LLVM takes one vector of 48 apart, lane by lane, in loops."""
 
     def __init__(self, manager: Any, vector: Vector) -> None:
-        piece = ir.VectorType(manager.lookup(vector.dtype).get_value_type(), LANES)
-        layout = ir.ArrayType(piece, vector.width // LANES)
+        piece = ir.VectorType(manager.lookup(vector.dtype).get_value_type(), vector.piece)
+        layout = ir.ArrayType(piece, vector.pieces)
         super().__init__(manager, vector, layout)  # type: ignore[no-untyped-call]
 
 
 def _pieces(context: Any, builder: Any, value: Any, given: Any, vector: Vector) -> list[Any]:
     """The machine vectors of `value`; a scalar fills them all."""
     if isinstance(given, Vector):
-        return list(cgutils.unpack_tuple(builder, value, vector.width // LANES))
+        return list(cgutils.unpack_tuple(builder, value, vector.pieces))
     blank = context.get_value_type(vector).element(ir.Undefined)
     scalar = context.cast(builder, value, given, vector.dtype)
     first = builder.insert_element(blank, scalar, ir.IntType(32)(0))
-    everywhere = builder.shuffle_vector(first, blank, ir.VectorType(ir.IntType(32), LANES)(None))
-    return [everywhere] * (vector.width // LANES)
+    everywhere = builder.shuffle_vector(first, blank, ir.VectorType(ir.IntType(32), vector.piece)(None))
+    return [everywhere] * (vector.pieces)
 
 
 def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -76,7 +79,7 @@ def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 def _pointers(context: Any, builder: Any, signature: Any, args: Any, vector: Vector) -> list[Any]:
     piece = context.get_value_type(vector).element
     first = builder.bitcast(_address(context, builder, signature, args), piece.as_pointer())
-    return [builder.gep(first, [ir.IntType(32)(at)]) for at in range(vector.width // LANES)]
+    return [builder.gep(first, [ir.IntType(32)(at)]) for at in range(vector.pieces)]
 
 
 @_native

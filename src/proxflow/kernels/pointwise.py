@@ -2,11 +2,11 @@
 
 Each overwrites `margins` (rows, lanes) with a weighted derivative of the loss: the first, or the
 second if `second`. Row i weighs w = `weight[i] * table[stratum[i], lane]`, so a fold is a pattern
-of zeros in `table`. The loss itself, times `weight[i]` alone, is added to `losses[stratum[i]]`.
+of zeros in `table`.
 
-With u the first derivative and h the second, `duals` gathers what a duality gap needs: the sums
-of w u^2 and of w u^2 / h, and then of w u over each side. A row's side is the sign of u, or
-under the softmax its class.
+With u the first derivative and h the second, `sums` gathers w times: the loss; u^2 and u^2 / h,
+which a duality gap needs; and u over each side. A row's side is the sign of u, or under the
+softmax its class.
 """
 
 import functools
@@ -19,17 +19,16 @@ from numba.extending import register_jitable
 
 import proxflow.kernels.vector_math  # noqa: F401  # Lets the formulas take vectors.
 from proxflow.arrays import Floats, Ints
-from proxflow.kernels.elementary import exp, if_positive, maximum, minimum
-from proxflow.kernels.jit import kernel, variant
+from proxflow.kernels.elementary import exp, if_positive, log1p, maximum, minimum
+from proxflow.kernels.jit import inlined, kernel, variant
 from proxflow.kernels.lanes import LANES, load, spread, store, widen
 
 Terms = Callable[[Any, Any, Any, Any], tuple[Any, Any, Any]]
 """(y, margin, shape, smoothing) -> (value, derivative, Hessian weight)"""
-SQUARES, PEARSON, SIDES = range(3)
-"""The rows of `duals`. Those from `SIDES` on are one for each side."""
+LOSS, SQUARES, PEARSON, SIDES = range(4)
+"""The rows of `sums`. Those from `SIDES` on are one for each side."""
 
-_TILE = 3 * LANES
-"""Several vectors at a time hide the latency of the polynomials."""
+_WIDE = 2 * LANES
 _RUN = 32
 """Rows that are summed in the margins' own precision, before the sum moves to float64."""
 _TINY = 1e-30
@@ -52,40 +51,37 @@ def compile_terms(terms: Terms) -> Callable[..., None]:
         table: Floats,
         parameters: Floats,
         second: bool,
-        losses: Floats,
-        duals: Floats,
+        sums: Floats,
     ) -> None:
         def add(row: int, lane: int, width: int, total: Any) -> None:
-            store(duals, row, lane, load(duals, row, lane, width) + widen(total))
+            store(sums, row, lane, load(sums, row, lane, width) + widen(total))
 
         def tile(first: int, lane: int, width: int) -> None:
             shape, smoothing = load(parameters, 0, lane, width), load(parameters, 1, lane, width)
-            squares = pearson = above = below = spread(0, shape)
+            loss = squares = pearson = above = below = spread(0, shape)
             for i in range(first, min(first + _RUN, len(y))):
-                z = load(margins, i, lane, width)
-                value, derivative, hessian = terms(spread(y[i], z), z, shape, smoothing)
                 share = load(table, stratum[i], lane, width) * weight[i]
-                # A row that a model does not train on may overflow, and must still count as 0.
-                derivative = if_positive(share, derivative)
-                hessian = if_positive(share, spread(hessian, z))
-                pull = share * derivative
+                # A row that a model does not train on might overflow, and must still count as 0.
+                z = if_positive(share, load(margins, i, lane, width))
+                value, derivative, hessian = terms(spread(y[i], z), z, shape, smoothing)
+                pull, hessian = share * derivative, spread(hessian, z)
                 store(margins, i, lane, share * hessian if second else pull)
-                total = load(losses, stratum[i], lane, width) + widen(value) * weight[i]
-                store(losses, stratum[i], lane, total)
-                square = pull * derivative
+                loss, square = loss + share * value, pull * derivative
                 squares, pearson = squares + square, pearson + square / maximum(hessian, _TINY)
                 above, below = above + maximum(pull, 0.0), below + minimum(pull, 0.0)
+            add(LOSS, lane, width, loss)
             add(SQUARES, lane, width, squares)
             add(PEARSON, lane, width, pearson)
             add(SIDES, lane, width, above)
             add(SIDES + 1, lane, width, below)
 
-        tiled = margins.shape[1] // _TILE * _TILE
+        lanes = margins.shape[1]
+        wide = lanes // _WIDE * _WIDE
         for first in range(0, len(y), _RUN):
-            for lane in range(0, tiled, _TILE):
-                tile(first, lane, _TILE)
-            for lane in range(tiled, margins.shape[1], LANES):
-                tile(first, lane, LANES)
+            for lane in range(0, wide, _WIDE):
+                tile(first, lane, _WIDE)
+            if wide < lanes:
+                tile(first, wide, LANES)
 
     return derive
 
@@ -99,44 +95,62 @@ def derive_softmax(
     table: Floats,
     classes: int,
     second: bool,
-    losses: Floats,
-    duals: Floats,
+    sums: Floats,
 ) -> None:
-    """Each model has `classes` neighbouring lanes. Its loss and Pearson sum go in the first."""
+    """Each model has `classes` neighbouring lanes. Its loss and Pearson sum go in the first.
+
+    Rows are turned so that a vector holds one class of several models.
+    """
     models = margins.shape[1] // classes
-    one = margins.dtype.type(1)
-    true_margin = np.empty(models, margins.dtype)
+    width = -(-models // LANES) * LANES
+    turned = np.zeros((classes, width), margins.dtype)
+    shares = np.zeros((len(table), width), margins.dtype)
+    shares[:, :models] = table[:, : models * classes : classes]
+    totals = np.zeros((len(sums) * classes, width))
     for i in range(len(y)):
-        row, label = margins[i], int(y[i])
-        for model in range(models):
-            own = row[model * classes : (model + 1) * classes]
-            top = own[0]
-            for k in range(classes):
-                top = max(top, own[k])
-            for k in range(classes):
-                own[k] -= top
-            true_margin[model] = own[label]
-        for lane in range(0, len(row), LANES):
-            store(margins, i, lane, exp(load(margins, i, lane, LANES)))
-        for model in range(models):
-            first = model * classes
-            own = row[first : first + classes]
-            # The other classes are summed apart, or a confident row's 1 - p would be all rounding.
-            true, own[label], others = own[label], 0, 0.0
-            for k in range(classes):
-                others += own[k]
-            excess = others if true_margin[model] == 0 else others + true - 1
-            losses[stratum[i], first] += weight[i] * (np.log1p(excess) - true_margin[model])
-            share = margins.dtype.type(weight[i] * table[stratum[i], first])
-            inverse = margins.dtype.type(1 / (others + true))
-            for k in range(classes):
-                p = own[k] * inverse
-                own[k] = share * (p * (one - p) if second else p)
-            own[label] = share * others * inverse * (true * inverse if second else -one)
-            duals[PEARSON, first] += share * others / true
-        row[models * classes :] = 0
-        for lane in range(0, len(row), LANES):
-            pull = widen(load(margins, i, lane, LANES))
-            shares = maximum(widen(load(table, stratum[i], lane, LANES)) * weight[i], 1e-300)
-            store(duals, SQUARES, lane, load(duals, SQUARES, lane, LANES) + pull * pull / shares)
-            store(duals, SIDES + label, lane, load(duals, SIDES + label, lane, LANES) + pull)
+        for model in range(np.uint64(models)):
+            for k in range(np.uint64(classes)):
+                turned[k, model] = margins[i, model * np.uint64(classes) + k]
+        for lane in range(0, width, LANES):
+            share = load(shares, stratum[i], lane, LANES) * weight[i]
+            _softmax(turned, lane, int(y[i]), share, second, totals)
+        for model in range(np.uint64(models)):
+            for k in range(np.uint64(classes)):
+                margins[i, model * np.uint64(classes) + k] = turned[k, model]
+        margins[i, models * classes :] = 0
+    for row in range(len(sums)):
+        for k in range(classes):
+            sums[row, k : models * classes : classes] += totals[row * classes + k, :models]
+
+
+@inlined
+def _softmax(
+    turned: Floats, lane: int, label: int, share: Any, second: bool, totals: Floats
+) -> None:
+    """Row `r * classes + k` of `totals` is row r of `sums`, for class k."""
+
+    def add(row: int, value: Any) -> None:
+        store(totals, row, lane, load(totals, row, lane, LANES) + widen(value))
+
+    classes, true = len(turned), load(turned, label, lane, LANES)
+    top = true
+    for k in range(classes):
+        top = maximum(top, load(turned, k, lane, LANES))
+    # The other classes are summed apart, or a confident row's 1 - p would be all rounding.
+    own, others = exp(true - top), spread(0, top)
+    for k in range(classes):
+        if k != label:
+            odds = exp(load(turned, k, lane, LANES) - top)
+            store(turned, k, lane, odds)
+            others = others + odds
+    inverse = 1.0 / (own + others)
+    add(LOSS * classes, if_positive(share, share * (log1p(others + (own - 1.0)) + (top - true))))
+    add(PEARSON * classes, share * others / own)
+    store(turned, label, lane, -others)
+    for k in range(classes):
+        derivative = load(turned, k, lane, LANES) * inverse
+        pull = share * derivative
+        add(SQUARES * classes + k, pull * derivative)
+        add((SIDES + label) * classes + k, pull)
+        hessian = -pull * own * inverse if k == label else pull * (1.0 - derivative)
+        store(turned, k, lane, hessian if second else pull)

@@ -10,7 +10,7 @@ from typing import Any
 
 from llvmlite import ir
 
-from proxflow.kernels.elementary import absolute, exp, if_positive, log1p_unit, maximum, minimum
+from proxflow.kernels.elementary import absolute, exp, if_positive, log1p, log1p_unit, maximum, minimum
 from proxflow.kernels.lanes import define_binary, define_unary
 
 
@@ -92,9 +92,24 @@ def _emit_log1p_unit(builder: Any, a: Any) -> Any:
     return builder.fmul(s, _polynomial(builder, builder.fmul(s, s), series))
 
 
+def _emit_log1p(builder: Any, a: Any) -> Any:
+    """k ln 2 + log(m), where 1 + a = m 2^k. Below 1, `a` keeps its own digits."""
+    precision, one = _precision(a), _constant(a.type, 1.0)
+    integers = ir.VectorType(ir.IntType(precision.bits), a.type.count)
+    shift = _constant(integers, precision.mantissa_bits)
+    bits = builder.bitcast(builder.fadd(a, one), integers)
+    k = builder.sub(builder.lshr(bits, shift), _constant(integers, precision.exponent_bias))
+    mantissa = builder.bitcast(builder.sub(bits, builder.shl(k, shift)), a.type)
+    rest = builder.select(builder.fcmp_ordered("<", builder.fadd(a, one), builder.fadd(one, one)), a, builder.fsub(mantissa, one))
+    small = ir.VectorType(ir.IntType(32), a.type.count)
+    whole = builder.sitofp(builder.trunc(k, small) if precision.bits > 32 else k, a.type)
+    return _multiply_add(builder, whole, _constant(a.type, math.log(2)), _emit_log1p_unit(builder, rest))
+
+
 define_binary(maximum, _emit_maximum)
 define_binary(minimum, _emit_minimum)
 define_binary(if_positive, _emit_if_positive)
 define_unary(absolute, _emit_absolute)
 define_unary(exp, _emit_exp)
+define_unary(log1p, _emit_log1p)
 define_unary(log1p_unit, _emit_log1p_unit)

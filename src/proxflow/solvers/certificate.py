@@ -13,7 +13,8 @@ starts as the loss's derivatives u, whose g is the gradient, and is mended in tw
 2. All rows are shrunk by s, until penalty* is finite even after the worst such move.
 
 Each row is then u times a number between 1 - t and 1, where t = 1 - s (1 - c). The loss's gap is
-at most t (loss - floor) by convexity, and at most t^2 times the family's Pearson bound.
+at most t (loss - floor) by convexity, and about t^2 mean(u^2 / h) / 2, which
+`Family.pearson_bound` makes exact.
 
 Other unpenalized coordinates need more than a scaling. They are left out here, so the result
 only predicts their gap, and `newton.proof` proves it.
@@ -101,7 +102,8 @@ class Certifier:
         pearson = self.pearson_bound * sum_by_model(point.duals[PEARSON], point.outputs)
         convex = shrink * before + (1 - shrink) * np.maximum(point.loss - self.floor, 0)
         moved = np.sqrt(max(self.pearson_bound, 1) * before)
-        bound = np.fmin(convex, (moved + (1 - shrink) * np.sqrt(pearson)) ** 2)
+        alone = (1 - shrink) ** 2 * np.where(before > 0, 1, 1 - shrink / 2) * pearson
+        bound = np.fmin(convex, (moved + np.sqrt(alone)) ** 2)
         return np.where(shrink == 1, before, bound)
 
 
