@@ -90,9 +90,7 @@ def dense_lines(limit: float) -> None:
     ones = np.ones((1, LANES), np.float32)
     columns = Columns(ones, ones.repeat(2, axis=0), 1)
     sums = columns.no_sums()
-    each = (
-        seconds(lambda: Logistic().derive(margins, targets, columns, False, sums)) / margins.size
-    )
+    each = seconds(lambda: Logistic().derive(margins, targets, columns, False, sums)) / margins.size
     print(f"| Logistic loss and derivative | {each * 1e9:.1f} ns a row and model | | |")
 
 

@@ -59,7 +59,7 @@ def passes(name, penalty, count=16):
         ("tall", "ridge", 27),
         ("tall", "group_lasso", 25),
         ("tall-counts", "lasso", 22),
-        ("tall-classes", "lasso", 140),
+        ("tall-classes", "lasso", 120),
         ("wide", "lasso", 33),
     ],
 )

@@ -10,6 +10,7 @@ import numpy as np
 from proxflow.arrays import Floats, Ints
 from proxflow.design.blocks import Block, Span
 from proxflow.design.passes import Accumulator, Additive, Models
+from proxflow.families.base import Rows
 from proxflow.kernels.hessians import add_cross_products
 from proxflow.kernels.lanes import lane_array
 
@@ -31,7 +32,7 @@ class CurvatureSums(Additive):
 @dataclass(frozen=True)
 class Curvatures:
     """Hessians of some `columns` over the first `size` coordinates, and if any coordinates are
-    left, every column's diagonal. `coupled` Hessians are for every model's `output_pairs`."""
+    left, every column's diagonal. `coupled` Hessians are for those models' `output_pairs`."""
 
     models: Models
     size: int
@@ -42,13 +43,16 @@ class Curvatures:
 
     def __call__(self, spans: Iterable[Span]) -> CurvatureSums:
         models = self.models
-        fits = fit_of_pair(models) if self.coupled else models.fit_of_column[self.columns]
+        owners = self.columns[:: models.outputs] // models.outputs
+        fits = fit_of_pair(models, owners) if self.coupled else models.fit_of_column[self.columns]
         halves = np.zeros((len(fits), self.size, self.size))
         total, losses = np.zeros(models.weights.shape[1]), models.columns.no_sums()
         length = len(models.weights) * (self.size < len(models.weights))
         first, second = (Accumulator(length, models.weights, models.features) for _ in range(2))
         for block, margins in models.margins(spans):
-            pairs = output_pairs(models, block, margins) if self.coupled else None
+            pairs = (
+                output_pairs(models, block, margins, owners, self.stride) if self.coupled else None
+            )
             weights = models.derive(block, margins, True, losses)
             total += np.ones(len(weights), weights.dtype) @ weights
             if length:
@@ -70,18 +74,21 @@ def rows_and_weights(models: Models, spans: Iterable[Span]) -> list[tuple[Floats
     ]
 
 
-def fit_of_pair(models: Models) -> Ints:
-    fits = models.fit_of_column[: models.count * models.outputs : models.outputs]
+def fit_of_pair(models: Models, some: Ints) -> Ints:
+    fits = models.fit_of_column[some * models.outputs]
     return fits.repeat(models.outputs * (models.outputs + 1) // 2)
 
 
-def output_pairs(models: Models, block: Block, margins: Floats) -> Floats:
-    """(models * pairs, rows): the size of the Hessian weight between outputs k <= l.
+def output_pairs(
+    models: Models, block: Block, margins: Floats, some: Ints, stride: int = 1
+) -> Floats:
+    """(some models * pairs, every `stride`-th row): Hessian weights between outputs k <= l.
 
-    Between different outputs it is never positive, and `join_outputs` gives it its sign back.
+    Between different outputs they are never positive. `join_outputs` gives them their sign back.
     """
     rows, weight = models.family_rows(block, margins)
-    first, second = np.triu_indices(models.outputs)
+    rows = Rows(rows.y[::stride], rows.z[::stride, some], rows.shape[some], rows.smoothing[some])
+    weight, (first, second) = weight[::stride, some], np.triu_indices(models.outputs)
     pairs = np.abs(models.response.family.hessian(rows)[..., first, second])
     weighted = np.where(weight[..., None] > 0, pairs, 0) * weight[..., None]
     return np.ascontiguousarray(weighted.reshape(len(weight), -1).T)

@@ -94,10 +94,10 @@ def dual_sums(models: Models, step: Floats, other: Features, spans: Iterable[Spa
 
 def half_hessians(models: Models, other: Features, spans: Iterable[Span]) -> Floats:
     """(models * output pairs, size, size)"""
-    fits = fit_of_pair(models)
+    fits = fit_of_pair(models, everyone := np.arange(models.count))
     halves = np.zeros((len(fits), other.size, other.size))
     for block, margins, beside in models.margins_beside(other, spans):
-        add_half_grams(beside, output_pairs(models, block, margins), fits, halves)
+        add_half_grams(beside, output_pairs(models, block, margins, everyone), fits, halves)
     return halves
 
 

@@ -121,7 +121,10 @@ class Models:
 
     def gradient(self, spans: Iterable[Span]) -> GradientSums:
         """X' (weighted derivatives)"""
-        losses, sums = self.columns.no_sums(), Accumulator(len(self.weights), self.weights, self.features)
+        losses, sums = (
+            self.columns.no_sums(),
+            Accumulator(len(self.weights), self.weights, self.features),
+        )
         for block, margins in self.margins(spans):
             sums.add(block, self.derive(block, margins, False, losses))
         return GradientSums(sums.total(), losses)

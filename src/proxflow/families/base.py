@@ -151,9 +151,7 @@ class Family:
         from proxflow.kernels.pointwise import compile_terms  # Predicting needs no compiler.
 
         by_row = rows.y, rows.weight, rows.stratum
-        compile_terms(self.terms)(
-            margins, *by_row, columns.table, columns.parameters, second, sums
-        )
+        compile_terms(self.terms)(margins, *by_row, columns.table, columns.parameters, second, sums)
 
     def total_loss(self, y: Floats, margins: Floats, weight: Floats) -> Floats:
         """(models,) the weighted sum of the exact loss, from (rows, models, outputs) margins."""

@@ -65,7 +65,9 @@ def _pieces(context: Any, builder: Any, value: Any, given: Any, vector: Vector) 
     blank = context.get_value_type(vector).element(ir.Undefined)
     scalar = context.cast(builder, value, given, vector.dtype)
     first = builder.insert_element(blank, scalar, ir.IntType(32)(0))
-    everywhere = builder.shuffle_vector(first, blank, ir.VectorType(ir.IntType(32), vector.piece)(None))
+    everywhere = builder.shuffle_vector(
+        first, blank, ir.VectorType(ir.IntType(32), vector.piece)(None)
+    )
     return [everywhere] * (vector.pieces)
 
 

@@ -10,7 +10,15 @@ from typing import Any
 
 from llvmlite import ir
 
-from proxflow.kernels.elementary import absolute, exp, if_positive, log1p, log1p_unit, maximum, minimum
+from proxflow.kernels.elementary import (
+    absolute,
+    exp,
+    if_positive,
+    log1p,
+    log1p_unit,
+    maximum,
+    minimum,
+)
 from proxflow.kernels.lanes import define_binary, define_unary
 
 
@@ -100,10 +108,16 @@ def _emit_log1p(builder: Any, a: Any) -> Any:
     bits = builder.bitcast(builder.fadd(a, one), integers)
     k = builder.sub(builder.lshr(bits, shift), _constant(integers, precision.exponent_bias))
     mantissa = builder.bitcast(builder.sub(bits, builder.shl(k, shift)), a.type)
-    rest = builder.select(builder.fcmp_ordered("<", builder.fadd(a, one), builder.fadd(one, one)), a, builder.fsub(mantissa, one))
+    rest = builder.select(
+        builder.fcmp_ordered("<", builder.fadd(a, one), builder.fadd(one, one)),
+        a,
+        builder.fsub(mantissa, one),
+    )
     small = ir.VectorType(ir.IntType(32), a.type.count)
     whole = builder.sitofp(builder.trunc(k, small) if precision.bits > 32 else k, a.type)
-    return _multiply_add(builder, whole, _constant(a.type, math.log(2)), _emit_log1p_unit(builder, rest))
+    return _multiply_add(
+        builder, whole, _constant(a.type, math.log(2)), _emit_log1p_unit(builder, rest)
+    )
 
 
 define_binary(maximum, _emit_maximum)

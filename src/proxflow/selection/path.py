@@ -15,7 +15,7 @@ from proxflow.selection.path_solver import PathSolver
 from proxflow.selection.task import check_metric
 from proxflow.solvers import Problem
 
-_BATCH_COLUMNS, _BATCH_LAMBDAS = 48, 8
+_BATCH_COLUMNS, _BATCH_LAMBDAS = 96, 8
 """More columns no longer share the cost of reading a row, and more lambdas start too far away."""
 _GRAM_LAMBDAS = 32
 """With the exact Hessian at hand, one step solves a lambda from any start."""

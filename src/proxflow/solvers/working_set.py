@@ -15,7 +15,7 @@ from proxflow.solvers.memory import CHECK_ARRAYS
 from proxflow.solvers.problem import Problem
 from proxflow.solvers.subproblem import Batch, Options, Subproblem, fits_of, stopping_for
 
-_NEAR = 0.85
+_NEAR = 0.7
 """Features under this KKT ratio are not expected to enter."""
 _TOO_FEW_TO_SIFT = 256
 _MOST_OF_THEM = 0.6

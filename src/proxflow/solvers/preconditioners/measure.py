@@ -97,7 +97,7 @@ def _sweep(objective: RowObjective, theta: Floats, plan: Plan) -> tuple[Curvatur
     in_runs = plan.size == len(theta) and not objective.view.has_sparse
     spans = sweep.sample(plan.share * sweep.rows) if in_runs else sweep.spans
     stride, read = 1 if in_runs else int(1 / plan.share), sum(span.rows for span in spans)
-    columns, coupled = columns_of(plan.measured, outputs), plan.kind == "exact" and outputs > 1
+    columns, coupled = columns_of(plan.measured, outputs), plan.couples(outputs)
     work = Curvatures(objective.models(theta), plan.size, columns, coupled, stride)
     hessians = len(plan.measured) * hessian_nanoseconds(objective, plan.size) / stride
     sums = sweep.run("curvature", work, objective.nanoseconds + hessians, spans)
@@ -116,7 +116,7 @@ def _block(
     alive, is_exact = view.multiplier[:size] != 0, plan.kind == "exact"
     grams = view.centred(halves, fits.repeat(len(halves) // len(fits)), alive)
     grams = grams.reshape(len(fits), -1, size, size)
-    grams = join_outputs(grams, outputs)[:, None] if is_exact and outputs > 1 else grams
+    grams = join_outputs(grams, outputs)[:, None] if plan.couples(outputs) else grams
     floor, damping = _guards(objective, plan, rows)
     widest = view.variance[:size].max(axis=1, keepdims=True)
     least = np.where(alive, floor * view.variance[:size], np.where(widest > 0, widest, 1))
@@ -132,13 +132,14 @@ def _block(
 
 def _guards(objective: RowObjective, plan: Plan, rows: float) -> tuple[float, float]:
     """The floor under a block's diagonal, and what is added to it, for what it cannot know."""
+    # The loss may be exactly flat along a shift of all outputs, which only an exact Hessian finds.
     if plan.kind == "exact":
-        # Several outputs may be exactly flat along a shift of them all.
         return TUNING.exact_floor, 1e-9 * (objective.outputs > 1)
+    shift = TUNING.shift_damping * plan.couples(objective.outputs)
     sampled, view = rows < objective.training.sweep.rows, objective.view
     floor = TUNING.shared_floor if len(plan.measured) < len(plan.owner) else TUNING.exact_floor
     floor = TUNING.sampled_floor if sampled else floor
-    damping = min(plan.size / rows, 0.3) if rows < 20 * plan.size else 0.0
+    damping = max(min(plan.size / rows, 0.3) if rows < 20 * plan.size else 0.0, shift)
     if plan.size < view.size or (sampled and view.has_sparse):
         return max(floor, TUNING.diagonal_floor), max(damping, TUNING.sparse_damping)
     return floor, damping

@@ -23,14 +23,21 @@ class Plan:
     share: float
     lifetime: float
 
+    def couples(self, outputs: int) -> bool:
+        """Whether one block spans all outputs, in place of a block for each."""
+        return outputs > 1 and (self.kind == "exact" or outputs <= TUNING.most_coupled)
+
 
 def choose(objective: RowObjective, spent: int, separable: bool) -> Plan:
     """A penalty that is not `separable` cannot be divided between a block and a diagonal."""
     size, budget = objective.view.size, objective.training.sweep.executor.budget
     memory = min(budget.task_bytes, budget.driver_bytes) / (64 * objective.outputs)
     most = int(min(TUNING.largest_block, memory**0.5))
-    # Up to this size, a step in a dense block costs less than a pass.
-    worthwhile = int((objective.column_nanoseconds / (2 * TUNING.step_nanoseconds)) ** 0.5)
+    # Up to this size, a step in a dense block costs less than a pass, padding and reading included.
+    by_column = max(
+        objective.column_nanoseconds, objective.nanoseconds / objective.fit_of_column.size / 3
+    )
+    worthwhile = int((by_column / (2 * TUNING.step_nanoseconds)) ** 0.5)
     # Dense columns have no order of importance, so their block is all or nothing.
     whole = max(TUNING.always_whole, worthwhile * (1 if objective.view.has_sparse else 3))
     if size <= min(whole * max(spent / TUNING.growth_steps - 1, 1) ** 0.5, most):

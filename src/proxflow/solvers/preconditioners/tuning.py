@@ -19,13 +19,15 @@ class Tuning:
     """After so many steps progress counts as slow, and a whole block may be larger."""
     most_shared: int = 8
     """Hessians that a batch shares. One for each lambda is enough."""
+    most_coupled: int = 5
+    """Outputs up to which the curvature between them pays. Its cost grows with their square."""
     rows_per_feature: int = 100
     """Sampled for a shared Hessian, whose eigenvalues are then within about 20%."""
     rows_per_partial_feature: int = 30
     """The same for a partial one, which the rest of the coordinates blur anyway."""
     partial_columns: int = 7
     """A partial block may cost as much as a pass with so many columns,"""
-    partial_overdraft: int = 25
+    partial_overdraft: int = 100
     """or so many times that, to see enough rows."""
     partial_lifetime: int = 10
     """Steps until it is measured again, which costs about one."""
@@ -45,8 +47,10 @@ class Tuning:
     """for a diagonal, which a few steps can make stale,"""
     sampled_floor: float = 0.2
     """and for a sample of rows, which may have missed a rare feature."""
-    sparse_damping: float = 0.02
+    sparse_damping: float = 0.003
     """Added to a block's diagonal, for the correlations that it cannot see."""
+    shift_damping: float = 0.02
+    """The same for a block over several outputs, whose flat direction differs between models."""
 
     exact_safety: float = 4.0
     """By what factor the distance from the optimum may exceed what the steps suggest,"""
