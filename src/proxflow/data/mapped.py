@@ -11,7 +11,7 @@ from proxflow.data.groups import data_files, map_arrays, read_header
 from proxflow.errors import DamagedStoreError
 
 MAX_MAPPED_CHUNKS = 2048
-"""Each takes a map for each kind of array, some twenty at most, and Linux allows a process 65,530."""
+"""Each takes up to twenty maps, and Linux allows a process 65,530."""
 
 
 @dataclass(frozen=True)
