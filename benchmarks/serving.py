@@ -2,8 +2,8 @@
 
     python benchmarks/serving.py [--records 2000] [PATTERN]
 
-Each record is new to the model's reader, and is scored once. The same rows as a frame must give
-the same margins.
+No record is a training row, and each is timed once. The same rows as a frame must give the same
+margins.
 """
 
 import argparse
@@ -51,7 +51,10 @@ def cases(rows: int) -> Iterator[Case]:
     numbers = pd.DataFrame(rng.normal(size=(rows, 30))).add_prefix("x")
     yield Case("numeric", numbers.mask(rng.random(numbers.shape) < 0.02), labels, classifier())
     categories = pd.DataFrame({f"c{j}": levels("v", 2 + 20 * j) for j in range(10)})
-    yield Case("categorical", categories, labels, classifier())
+    categories["store_id"] = rng.integers(1, 2000, rows)
+    yield Case(
+        "categorical", categories, labels, classifier(**{"data.categorical": list(categories)})
+    )
 
     policies = pd.DataFrame(
         {
@@ -75,6 +78,9 @@ def cases(rows: int) -> Iterator[Case]:
     }
     tariff = proxflow.ProxRegressor(loss="poisson", penalty="ridge", alpha=0.01, settings=terms)
     yield Case("tariff", policies, rng.poisson(policies.years), tariff, {"exposure": "years"})
+
+    stamps = pd.Series(pd.to_datetime(rng.integers(1.6e9, 1.7e9, rows), unit="s"))
+    yield Case("timestamp", pd.DataFrame({"when": stamps, "x": numbers.x0}), labels, classifier())
 
     words = rng.zipf(1.3, (rows, 100)) % 20_000
     documents = pd.DataFrame({"body": [" ".join(f"w{i}" for i in row) for row in words]})

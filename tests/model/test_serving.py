@@ -16,8 +16,9 @@ CELLS = {
     "amount": [1.5, 3, -200.0, None, np.nan, "2.5", "NA", True, np.float32(2), np.inf, "x", 2**70],
     "member": ["yes", "no", 1, 0.0, True, None],
     "power": ["90 kW", "75 kW", 60, None],
-    "city": ["Lima", "Oslo", "NA", " Oslo\u00a0", "", "null", "Rome", "?", None, 7, "-200.0"],
-    "zone": [1, 2, "1", 1.0, "01", "2.0", True, -200, None],
+    "city": ["Lima", "Oslo", "NA", " Oslo\u00a0", "", "null", "Rome", "?", None, 7, "-200.0", 99],
+    "zone": [1, 2, "1", 1.0, "01", "2.0", True, -200, None, "TRUE", "a", 99, "99", 0],
+    "zip": ["007", "123", 7, 123, "7", 1234, 123.0],
     "when": ["2020-01-31 08:00", "2021-06-01 17:30", datetime(2020, 1, 31, 8), None, 5],
     "body": ["good film", "Bad FILM", "NA", " NA ", "unknown", "", None, "é\ud800 film", 12],
     "years": [0.5, 2, 1.0, "2", 0, None],
@@ -25,12 +26,17 @@ CELLS = {
 }
 
 
-@pytest.fixture(scope="module", params=[(), ("-200", "unknown")])
+@pytest.fixture(scope="module", params=[(), ("-200", "99.0", "unknown")])
 def model(request, tmp_path_factory):
     rng = np.random.default_rng(0)
     train = pd.DataFrame({name: rng.choice(cells[:2], 60) for name, cells in CELLS.items()})
     train = train.assign(y=rng.poisson(2, 60), city=rng.choice(["Lima", "Oslo", "NA"], 60))
-    roles = {"categorical": ("zone",), "text": ("body",), "exposure": "years", "offset": "shift"}
+    roles = {
+        "categorical": ("zone", "zip"),
+        "text": ("body",),
+        "exposure": "years",
+        "offset": "shift",
+    }
     path = saved(train, tmp_path_factory.mktemp("records") / "train.csv")
     return Made(path, "poisson", {"target": "y", "missing": request.param, **roles}, skip=99).model
 
@@ -56,6 +62,8 @@ def test_every_cell_is_read_as_in_a_batch(model):
         for cell in cells * 2:
             assert_as_in_a_batch(model, usual | {name: cell})
     assert_as_in_a_batch(model, {name.upper(): cell for name, cell in usual.items()})
+    by_hand = model.predict(usual | {"shift": 0.75})
+    assert model.predict(usual, offset=[0.75]) == model.predict([usual], offset=[0.75]) == by_hand
     assert outcome(pickle.loads(pickle.dumps(model)), usual) == outcome(model, usual)
     with pytest.raises(ProxflowError, match="no column 'city'"):
         model.predict({name: cell for name, cell in usual.items() if name != "city"})

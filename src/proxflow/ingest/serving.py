@@ -5,6 +5,7 @@ would leave as they are skip it. Each other cell is read as a frame of its own, 
 """
 
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from datetime import date
@@ -23,6 +24,9 @@ from proxflow.ingest.tables import unlabelled
 _REMEMBERED_CELLS = 2**14
 _CELL_TYPES = (str, int, float, type(None), date, np.number, np.bool_)
 _EXACT = 2**53
+_WHOLE_NUMBER = re.compile(r"[1-9][0-9]*")
+_NO_VALUE = re.compile(r"(?!true$|false$|inf$|infinity$)[a-z]", re.IGNORECASE)
+"""The start of a level that is neither a number nor a boolean."""
 
 
 class FrameReader:
@@ -38,13 +42,17 @@ class FrameReader:
             for name, column in self._dates.items()
             for index, part in enumerate(column.parts)
         }
-        self._by_value = {column.name for column in schema.codes}
+        self._digits = {column.name: column.digits for column in schema.codes}
         self._remembered = lru_cache(_REMEMBERED_CELLS, typed=True)(self._read_cell)
 
     def rows(self, X: Any, offset: Any = None) -> Rows:
         """As `frame_rows`."""
-        if offset is None and self._is_record(X):
-            return self._record(X)
+        record = X
+        if offset is not None:
+            is_one = type(X) is dict and self.schema.offset and np.shape(offset) == (1,)
+            record = X | {self.schema.offset: np.asarray(offset).item()} if is_one else None
+        if self._is_record(record):
+            return self._record(record)
         return frame_rows(self.schema, X, self.missing, offset=offset)
 
     def _is_record(self, X: Any) -> bool:
@@ -76,9 +84,9 @@ class FrameReader:
     def _level(self, name: str, record: Mapping[str, Any]) -> Coded:
         name, index = self._parts.get(name, (name, 0))
         value = record[name]
-        is_as_spelled = not (self._sentinels or name in self._by_value or name in self._dates)
-        if is_as_spelled and self._is_plain_text(value) and value == value.strip():
-            return Coded(np.zeros(1, np.int32), _strings(value))
+        spelled = str(value) if type(value) is int else value
+        if self._is_plain_level(name, spelled):
+            return Coded(np.zeros(1, np.int32), _strings(spelled))
         return self._cell(name, value).categorical[index]
 
     def _text(self, name: str, value: Any) -> Strings:
@@ -96,6 +104,14 @@ class FrameReader:
 
     def _is_plain_text(self, value: Any) -> bool:
         return type(value) is str and value.strip() not in self._gaps
+
+    def _is_plain_level(self, name: str, value: Any) -> bool:
+        if name in self._dates or not self._is_plain_text(value) or value != value.strip():
+            return False
+        if _WHOLE_NUMBER.fullmatch(value):
+            return len(value) >= self._digits.get(name, 0) and float(value) not in self._sentinels
+        goes_by_value = name in self._digits or self._sentinels
+        return not goes_by_value or bool(_NO_VALUE.match(value))
 
     def _cell(self, name: str, value: Any) -> Rows:
         # No NaN equals another, so none would be found again.
