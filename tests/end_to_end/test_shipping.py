@@ -1,5 +1,6 @@
 """Reasons, intervals and thresholds, from a run's model and from the estimators."""
 
+import dask.array
 import numpy as np
 import pandas as pd
 import pytest
@@ -82,3 +83,11 @@ def test_a_request_that_does_not_suit_the_model_is_refused(capsys, tmp_path):
     assert not (tmp_path / "out.csv").exists()
     with pytest.raises(ProxflowError, match="without folds"):
         load("values").predict_interval(NEW)
+
+
+def test_dask_rows_get_their_intervals_and_reasons_lazily():
+    X = TRAIN[["age", "years"]].to_numpy()
+    fitted = ProxRegressorCV().fit(X, TRAIN.y)
+    for method in (fitted.predict_interval, fitted.explain):
+        lazy = method(dask.array.from_array(X, chunks=1000))
+        assert repr(lazy.compute(scheduler="sync").tolist()) == repr(method(X).tolist())

@@ -175,6 +175,8 @@ def test_dates_need_a_dialect(tmp_path):
     assert model.description.schema.dates[0].parts == ("month", "weekday", "hour")
     for run in DATABASES:
         assert_same(run(model, frame), predicted(model, frame, tmp_path))
+    with pytest.raises(pd.errors.DatabaseError, match="no date in when: 31/01/2020"):
+        in_sqlite(model, frame.assign(when="31/01/2020"))
     for export in (to_sql, to_onnx):
         with pytest.raises(ProxflowError, match="'when' holds dates"):
             export(model)
@@ -199,11 +201,13 @@ def test_kept_columns_come_first(run, loss, tmp_path):
     assert_same(run(model, NEW, keep=keep), predicted(model, NEW, tmp_path, keep))
 
 
-def test_sqlite_neither_guesses_a_column_nor_fills_in_a_bad_logarithm(tmp_path):
+def test_sqlite_guesses_no_column_number_or_logarithm(tmp_path):
     model = model_of(tmp_path, policies(60, 0)[[PRICE, CITY, "y"]], features={"log": [PRICE]})
     assert in_sqlite(model, NEW.assign(**{PRICE: -1.0})).prediction.isna().all()
     with pytest.raises(pd.errors.DatabaseError, match="no such column"):
         in_sqlite(model, NEW.drop(columns=CITY))
+    with pytest.raises(pd.errors.DatabaseError, match=r"no number in price; --: \$1,200"):
+        in_sqlite(model, NEW.assign(**{PRICE: "$1,200"}))
 
 
 @pytest.mark.parametrize("dialect", ["postgres", "mysql", "bigquery", "snowflake", "spark", "tsql"])

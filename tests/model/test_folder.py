@@ -12,8 +12,9 @@ from typing import get_args
 import numpy as np
 import pandas as pd
 import pytest
-from made_tables import every_term, make_table, prepare
+from made_tables import EXECUTOR, every_term, make_table, prepare
 from scipy.sparse import csr_array
+from scored_rows import source_of
 
 import proxflow
 from proxflow.config.settings import DataConfig
@@ -22,7 +23,7 @@ from proxflow.data.table import Rows
 from proxflow.errors import ProxflowError
 from proxflow.features.featurizer import AnyTerm
 from proxflow.metrics import Task
-from proxflow.model import build_model
+from proxflow.model import annotated, build_model
 from proxflow.model.linear import Linear
 
 FORMAT_1 = Path(__file__).parent / "format_1"
@@ -30,7 +31,9 @@ FORMAT_1 = Path(__file__).parent / "format_1"
 
 def save(done, weights, folder):
     fitted = done.table.schema, DataConfig(), Task("squared", ()), weights[:, None], np.ones(1)
-    build_model(done.featurizer, done.design, done.scaling, *fitted).save(folder)
+    model = build_model(done.featurizer, done.design, done.scaling, *fitted)
+    names, errors = np.array(done.names, object).take, source_of(np.zeros(30), np.arange(30.0))
+    annotated(model, weights[:, None], done.scaling, names, errors, EXECUTOR).save(folder)
     return proxflow.load(folder)
 
 
@@ -182,3 +185,17 @@ def test_whichever_array_is_wrong_the_model_is_refused_or_runs(designs, tmp_path
             refused += linear is None
             assert linear is None or linear.margins(rows).values.shape == (rows.count, 1)
     assert refused > len(arrays)
+
+
+def test_wrong_names_means_or_errors_give_a_short_error(designs, tmp_path):
+    save(designs[0], np.ones(designs[0].design.features), tmp_path)
+    arrays = dict(np.load(tmp_path / "arrays.npz"))
+    for name, wrong in {
+        "legend.means": arrays["legend.means"][1:],
+        "legend.names.data": np.full_like(arrays["legend.names.data"], 255),
+        "errors.cuts": np.zeros(1),
+        "errors.quantiles": arrays["errors.quantiles"][:, ::-1],
+    }.items():
+        replace_arrays(tmp_path, archive(arrays | {name: wrong}))
+        with pytest.raises(ProxflowError, match=r"arrays\.npz is damaged"):
+            proxflow.load(tmp_path)

@@ -40,14 +40,18 @@ class Reader:
 
     def number(self, name: str) -> Sql:
         """A double, or NULL."""
-        schema, missing = self.about.schema, self.about.reading.missing
+        schema = self.about.schema
         if any(date.name == name for date in schema.dates):
             return divide(self._seconds(name), number(DAY))
         # The test is on the text, which finds NaN too, and NA in a column that was loaded as text.
         word, value = exp.Lower(this=_spelled(name)), cast(column(name, SOURCE), "double")
-        branches = [(_is_any(word, (*NO_NUMBER, *missing)), exp.Null())]
+        branches = [(_is_any(word, self._missing), exp.Null())]
         if name in schema.booleans:
             branches += [(_is_any(word, TRUE), number(1)), (_is_any(word, FALSE), number(0))]
+        if self.dialect == "sqlite":
+            stray = exp.Trim(this=word, expression=text("0123456789+-.e"))
+            is_unread = exp.NEQ(this=stray, expression=text(EMPTY))
+            branches.append((is_unread, _sqlite_error(f"no number in {name}: ", word)))
         if codes := sentinels(self.about):
             branches.append((is_among(value, map(number, codes)), exp.Null()))
         return case(branches, value)
@@ -61,13 +65,21 @@ class Reader:
         others = respellings(self.about, name, levels).items()
         return case(((text(key), text(level)) for key, level in others), spelled, of=spelled)
 
+    @property
+    def _missing(self) -> tuple[str, ...]:
+        return (*NO_NUMBER, *self.about.reading.missing)
+
     def _seconds(self, name: str) -> Sql:
         """Since 1970."""
         if self.dialect != "sqlite":
             return exp.TimeToUnix(this=column(name, SOURCE))
         julian = exp.Anonymous(this="JULIANDAY", expressions=[column(name, SOURCE)])
         seconds = multiply(subtract(julian, number(_JULIAN_DAY_OF_1970)), number(DAY))
-        return exp.Round(this=seconds, decimals=exp.Literal.number(3))
+        word = exp.Lower(this=_spelled(name))
+        is_missing = _is_any(exp.Coalesce(this=word, expressions=[text(EMPTY)]), self._missing)
+        unread = case([(is_missing, exp.Null())], _sqlite_error(f"no date in {name}: ", word))
+        rounded = exp.Round(this=seconds, decimals=exp.Literal.number(3))
+        return exp.Coalesce(this=rounded, expressions=[unread])
 
     def _date_part(self, name: str, part: str) -> Sql:
         """By arithmetic, since the calendar functions of databases differ."""
@@ -83,6 +95,13 @@ class Reader:
 def filled(value: Sql, result: Sql, fill: float) -> Sql:
     """`result`, or `fill` where `value` is missing. A `result` that is undefined stays NULL."""
     return case([(is_null(value), number(fill))], result)
+
+
+def _sqlite_error(problem: str, cell: Sql) -> Sql:
+    """SQLite would read bad text as 0 or NULL. It has no function that raises an error, but it
+    quotes a bad JSON path in one."""
+    message = chain(exp.DPipe, [text(problem), cell])
+    return exp.Anonymous(this="JSON_EXTRACT", expressions=[text("{}"), message])
 
 
 def _month(days: Sql) -> Sql:
