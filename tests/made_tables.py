@@ -12,9 +12,10 @@ from proxflow.data.chunks import MemoryChunk, MemorySink
 from proxflow.data.design import FeatureRows
 from proxflow.data.records import pack, unpack
 from proxflow.data.spans import join_bytes
-from proxflow.data.table import Coded, Csr, Labels, Rows, Schema, Table
+from proxflow.data.table import Calls, Coded, Csr, Labels, Panel, Rows, Schema, Table
 from proxflow.data.threads import ThreadExecutor
 from proxflow.features import feature_names, featurize, scale
+from proxflow.kernels.calls import no_calls, pack_calls
 from proxflow.split import split
 
 
@@ -86,6 +87,18 @@ def make_table(y, numeric=None, categorical=None, text=None, sparse=None, chunk=
     return Table(schema, chunks, labels if len(distinct) <= 100 else None, 0, ())
 
 
+def with_calls(table, counts):
+    """A table of one chunk, with (variants, rows) counts that are negative where missing."""
+    (chunk,), numbers = table.chunks, np.arange(len(counts))
+    pack_calls(counts.astype(np.int8), numbers < 0, numbers, words := no_calls(*counts.shape))
+    rows = replace(unpack(Rows, chunk.load()), calls=Calls(words))
+    names = tuple(f"rs{number}" for number in numbers)
+    schema = replace(
+        table.schema, panel=Panel("variant", names, ("A",) * len(names), ("G",) * len(names))
+    )
+    return replace(table, schema=schema, chunks=(MemoryChunk(rows.count, pack(rows)),))
+
+
 def split_table(table, folds=5, seed=0, executor=EXECUTOR, **data):
     cv = CvConfig(folds=folds, seed=seed)
     return split(table, DataConfig(**data), cv, MemorySink(), executor)
@@ -143,8 +156,16 @@ class Prepared:
                 piece.sum_duplicates()
                 assert piece.nnz == len(block.columns), "a row lists an address twice"
                 total = total + piece
-            pieces.append(np.hstack([rows.dense.T, total[:, self.design.addresses].toarray()]))
+            pieces.append(
+                np.hstack([self._dense(rows).T, total[:, self.design.addresses].toarray()])
+            )
         return np.vstack(pieces)[self.order]
+
+    def _dense(self, rows):
+        if rows.calls is None:
+            return rows.dense
+        codes = rows.calls[:, rows.people // 16] >> 2 * (rows.people % 16) & 3
+        return np.vstack([rows.dense, np.where(codes == 3, self.design.fill[:, None], codes)])
 
     def scaled(self, fit):
         return self.matrix(fit) * self.scaling.multiplier[:, fit]

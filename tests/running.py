@@ -96,7 +96,7 @@ def run(folder, settings, name="config", draw=lambda folder: None):
     held = lock.acquire(cache)
     try:
         notes = folder / ".snakemake" / "proxflow"
-        plan = plan_jobs(study, survey(data.path, notes), survey(data.test, notes))
+        plan = plan_jobs(study, survey(data.training_files, notes), survey(data.test_files, notes))
         publication.check_replaceable(result_names(study), plan.local_files)
         journal = Journal(publication.folder / JOURNAL, lock.current_run(cache))
         executor = nullcontext(ThreadExecutor(*limits))

@@ -12,7 +12,7 @@ from typing import get_args
 import numpy as np
 import pandas as pd
 import pytest
-from made_tables import EXECUTOR, every_term, make_table, prepare
+from made_tables import EXECUTOR, every_term, make_table, prepare, with_calls
 from scipy.sparse import csr_array
 from scored_rows import source_of
 
@@ -46,7 +46,10 @@ def rows_of(table):
 def designs():
     table, features = every_term()
     matrix = np.random.default_rng(0).poisson(0.5, (30, 8)) + np.eye(8)[[2, 5]].sum(0)
-    return prepare(table, **features), prepare(make_table(range(30), sparse=csr_array(matrix)))
+    sparse = make_table(range(30), sparse=csr_array(matrix))
+    covariates = make_table(range(30), {"age": np.arange(30)}, {"site": ["a", "b"] * 15})
+    cohort = with_calls(covariates, np.random.default_rng(0).integers(-1, 3, (8, 30)))
+    return prepare(table, **features), prepare(sparse), prepare(cohort)
 
 
 def test_the_designs_have_every_kind_of_term(designs):

@@ -79,6 +79,7 @@ def _init(command: Command) -> None:
         type=lambda names: names.split(","),
         help="names for a file with no header",
     )
+    _add_samples(init)
     init.add_argument("--encoding", help="such as latin-1 (default: utf-8)")
     init.add_argument("--delimiter", help="where it cannot be told from the file")
 
@@ -116,7 +117,7 @@ def _predict(command: Command) -> None:
 def _export(command: Command) -> None:
     export = command("export", "export:export", "write a model for a system without Python")
     _add_model(export)
-    export.add_argument("--format", choices=("sql", "onnx"), required=True)
+    export.add_argument("--format", choices=("sql", "onnx", "plink"), required=True)
     export.add_argument("-o", "--out", type=Path, required=True, help="the file to write")
     sql = export.add_argument_group("SQL")
     sql.add_argument("--table", metavar="NAME", help="the table to score (default: data)")
@@ -124,6 +125,12 @@ def _export(command: Command) -> None:
         "--dialect", help="such as duckdb, sqlite, postgres or spark (default: generic SQL)"
     )
     _add_keep(sql)
+
+
+def _add_samples(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--samples", metavar="TABLE", help="with PLINK files: the people's columns, joined on IID"
+    )
 
 
 def _add_keep(options: Any) -> None:
@@ -148,6 +155,7 @@ def _add_model(parser: ArgumentParser) -> None:
 def _add_scoring_arguments(scoring: ArgumentParser) -> None:
     _add_model(scoring)
     scoring.add_argument("data", metavar="DATA", nargs="+", help="file, glob, folder or URL")
+    _add_samples(scoring)
     scoring.add_argument("--workers", metavar="N", help="cores to use (default: all)")
     scoring.add_argument("--memory", metavar="SIZE", help="the memory budget, such as 2GB")
 

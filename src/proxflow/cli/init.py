@@ -22,6 +22,8 @@ def init(data: str, target: str | None, out: Path, **reading: str | list[str] | 
     with as_flags("data", ["target", *reading]):
         survey = survey_files(validate({"data": {"path": data, "target": target, **stated}}).data)
     notes, targets = survey.notes(), survey.target_values()
+    if "samples" in stated:
+        stated["samples"] = _seen_from(out, str(stated["samples"]))
     text = config_text(
         _name(data), _seen_from(out, data), notes, stated, targets, survey.possible_ids()
     )

@@ -16,7 +16,9 @@ from pydantic import (
 from pydantic_core import PydanticCustomError
 
 Auto = Literal["auto"]
-FormatName = Literal["csv", "jsonl", "parquet", "delta", "xlsx", "arff", "libsvm", "npz", "zarr"]
+FormatName = Literal[
+    "csv", "jsonl", "parquet", "delta", "xlsx", "arff", "libsvm", "npz", "zarr", "plink", "anndata"
+]
 RegressionLoss = Literal["squared", "poisson", "gamma"]
 ClassLoss = Literal["logistic", "multinomial", "hinge", "squared_hinge"]
 LossName = Literal[RegressionLoss, ClassLoss]
@@ -86,6 +88,8 @@ class DataConfig(Section):
     target: str | None = None
     format: Literal[Auto, FormatName] = "auto"
     sheet: str | None = None
+    samples: Annotated[Names, Field(max_length=1)] = ()
+    layer: str | None = None
     test: Names = ()
     holdout: Share | None = None
     features: Names = ()
@@ -108,6 +112,14 @@ class DataConfig(Section):
     encoding: str = "utf-8"
     missing: Names = ()
     fraction: float = Field(default=1.0, gt=0, le=1)
+
+    @property
+    def training_files(self) -> tuple[str, ...]:
+        return (*self.path, *self.samples)
+
+    @property
+    def test_files(self) -> tuple[str, ...]:
+        return self.test and (*self.test, *self.samples)
 
 
 class FeatureConfig(Section):

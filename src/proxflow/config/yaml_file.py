@@ -108,7 +108,7 @@ def _holds_text(key: str) -> bool:
 def _anchor_paths(data: object, folder: Path) -> None:
     if not isinstance(data, dict):
         return
-    for key in ("path", "test"):
+    for key in ("path", "test", "samples"):
         if isinstance(data.get(key), str | list):
             paths = data[key] if isinstance(data[key], list) else [data[key]]
             data[key] = [_anchored(p, folder) if isinstance(p, str) else p for p in paths]

@@ -41,6 +41,28 @@ class MemoryChunk:
         pass
 
 
+@dataclass(frozen=True)
+class BorrowingChunk:
+    """A chunk with one more array, which stays where another chunk has it."""
+
+    own: Chunk
+    lender: Chunk
+    theirs: str
+    """The array's name there."""
+    name: str
+
+    @property
+    def rows(self) -> int:
+        return self.own.rows
+
+    def load(self) -> Arrays:
+        return {**self.own.load(), self.name: self.lender.load()[self.theirs]}
+
+    def prefetch(self) -> None:
+        """A pass may need little of what is borrowed."""
+        self.own.prefetch()
+
+
 class MemorySink:
     def write(self, name: str, rows: int, arrays: Arrays) -> Chunk:
         return MemoryChunk(rows, {key: _frozen(array) for key, array in arrays.items()})

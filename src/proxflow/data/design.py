@@ -1,10 +1,10 @@
 """What the solver reads: rows divided into parts, their features, and each fit's scaling."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from proxflow.arrays import Floats, Ints, Mask
+from proxflow.arrays import Array, Floats, Ints, Mask
 from proxflow.data.chunks import Chunk
 from proxflow.data.table import Csr, Labels
 
@@ -43,7 +43,7 @@ class FeatureRows:
     part_starts: Ints
     """(parts + 1,)"""
     dense: Floats
-    """(dense columns, rows), in the input's own units and precision, with no NaN."""
+    """(dense features but variants, rows), floats or bytes in the input's units, with no NaN."""
     sparse: tuple[Csr, ...]
     """Blocks whose `columns` are addresses in one shared space; no address is in two blocks."""
     y: Floats | None
@@ -52,11 +52,16 @@ class FeatureRows:
     """int32 index into the design's `labels`, where it has them."""
     weight: Floats | None
     offset: Floats | None
+    calls: Array | None = None
+    """The words of the table chunk that these rows come from. They are not stored again."""
+    people: Ints | None = None
+    """uint32: where each row is in `calls`."""
 
 
 @dataclass(frozen=True)
 class Design:
-    """Feature j < `dense` is row j of the dense block; the others are `addresses[j - dense]`."""
+    """Features j < `dense` are the rows of the dense block and then the variants. The others are
+    `addresses[j - dense]`."""
 
     chunks: tuple[Chunk, ...]
     folds: Folds
@@ -68,7 +73,7 @@ class Design:
     counts: Ints
     """Rows in which each of `addresses` occurs."""
     inputs: tuple[str, ...]
-    """Input columns, by name. A LIBSVM feature that occurs is an input, named by its index."""
+    """Input columns, by name. A variant is one, and so is a gene or LIBSVM feature that occurs."""
     source: Ints
     """(features,) index into `inputs`; -1 for a product of different columns."""
     group: Ints
@@ -81,6 +86,12 @@ class Design:
     position: Ints
     """(features,) a bin's rank in its column, else -1. A bin that is left out or has no rows is
     no feature, and its rank is skipped."""
+    fill: Floats = field(default_factory=lambda: np.empty(0))
+    """(variants,) the value of a missing call."""
+
+    @property
+    def first_variant(self) -> int:
+        return self.dense - len(self.fill)
 
     @property
     def features(self) -> int:

@@ -13,7 +13,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from proxflow.arrays import Array
-from proxflow.data.chunks import Arrays, Chunk, MemoryChunk
+from proxflow.data.chunks import Arrays, BorrowingChunk, Chunk, MemoryChunk
 from proxflow.data.groups import map_arrays, read_header, write_group
 from proxflow.data.mapped import maps
 from proxflow.errors import DamagedStoreError
@@ -152,7 +152,7 @@ def _classes(cls: type) -> Mapping[str, type]:
 
 def _reachable(hint: Any, found: dict[str, type]) -> dict[str, type]:
     """The record classes that a type hint mentions, at any depth, by name."""
-    inner = [MemoryChunk] if hint is Chunk else list(get_args(hint))
+    inner = [MemoryChunk, BorrowingChunk] if hint is Chunk else list(get_args(hint))
     if isinstance(hint, type) and hint.__name__ not in found:
         if is_dataclass(hint):
             found[hint.__name__] = hint

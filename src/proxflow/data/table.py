@@ -3,7 +3,9 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
+from functools import cached_property
 from itertools import filterfalse, pairwise
+from typing import Literal
 
 import numpy as np
 
@@ -45,17 +47,27 @@ class Csr:
 
 
 @dataclass(frozen=True)
+class Calls:
+    """Genotypes of the variants of a panel, at two bits."""
+
+    words: Array
+    """(variants, words), as `kernels.calls` lays them out."""
+    numbers: Ints | None = None
+    """The panel's `numbers`."""
+
+
+@dataclass(frozen=True)
 class Rows:
     """One chunk of a table. Columns come in the order that the `Schema` lists them."""
 
     count: int
     numeric: Floats
-    """(columns, rows); float32 only where that loses nothing; NaN is a missing value."""
+    """(columns, rows); float32 or bytes only where that loses nothing; NaN is a missing value."""
     categorical: tuple[Coded, ...] = ()
     text: tuple[Strings, ...] = ()
     """A missing text is empty."""
     sparse: Csr | None = None
-    """LIBSVM features, by their index as written."""
+    """LIBSVM features by their index as written, or genes by their number in the panel."""
     target: Floats | Coded | None = None
     """float64 where the target is all numbers."""
     weight: Floats | None = None
@@ -66,6 +78,7 @@ class Rows:
     """float64: the number as written, or days since 1970 for a date."""
     fold: Coded | None = None
     """Like the weight, offset, group and time, it is never missing."""
+    calls: Calls | None = None
 
 
 @dataclass(frozen=True)
@@ -109,6 +122,39 @@ class GapColumn:
 
 
 @dataclass(frozen=True)
+class Panel:
+    """The named columns of a matrix beside the table. New files are matched to them by name."""
+
+    kind: Literal["variant", "gene"]
+    names: tuple[str, ...]
+    counted: tuple[str, ...] = ()
+    """For each variant, the allele whose copies are counted."""
+    other: tuple[str, ...] = ()
+    layer: str | None = None
+    """The layer of an AnnData that holds the genes, if that is not X."""
+    numbers: tuple[int, ...] | None = None
+    """Where only some columns are kept, their rising numbers among those of the training data."""
+
+    @cached_property
+    def column_numbers(self) -> Ints:
+        return np.array(range(len(self.names)) if self.numbers is None else self.numbers, np.int64)
+
+    def only(self, numbers: Ints) -> "Panel":
+        places = self.column_numbers.searchsorted(numbers).tolist()
+        names, counted, other = (
+            tuple(map(each.__getitem__, places if each else ()))
+            for each in (self.names, self.counted, self.other)
+        )
+        return Panel(self.kind, names, counted, other, self.layer, tuple(numbers.tolist()))
+
+    def is_sound(self) -> bool:
+        numbers, alleles = self.column_numbers, len(self.names) * (self.kind == "variant")
+        rise = bool((np.diff(numbers, prepend=-1) > 0).all()) and numbers.max(initial=0) < 2**31
+        has_alleles = len(self.counted) == len(self.other) == alleles
+        return bool(rise and has_alleles and len(numbers) == len(self.names))
+
+
+@dataclass(frozen=True)
 class Schema:
     """Which column plays which role. A model keeps it, and reads new files by it."""
 
@@ -139,6 +185,18 @@ class Schema:
     gaps: tuple[GapColumn, ...] = ()
     lists: tuple[str, ...] = ()
     """Categorical columns with any number of levels a row."""
+    panel: Panel | None = None
+
+    @property
+    def has_calls(self) -> bool:
+        return self.panel is not None and self.panel.kind == "variant"
+
+    def matrix_names(self, numbers: Ints) -> list[str]:
+        """Of variants or genes. A LIBSVM feature is named by its index."""
+        if self.panel is None:
+            return list(map(str, numbers.tolist()))
+        places = self.panel.column_numbers.searchsorted(numbers)
+        return list(map(self.panel.names.__getitem__, places.tolist()))
 
     @property
     def inputs(self) -> tuple[str, ...]:

@@ -13,6 +13,7 @@ from proxflow.data.design import FeatureRows
 from proxflow.data.records import unpack
 from proxflow.data.table import Csr
 from proxflow.design.cache import BlockCache
+from proxflow.design.dense import DenseRows, HeldRows, StoredRows
 from proxflow.kernels import products
 from proxflow.kernels.lanes import lane_array
 
@@ -66,22 +67,30 @@ class SparseRows:
 
 @dataclass(frozen=True)
 class Block:
-    dense: Floats
-    """(1 + dense features, rows): ones for the intercept, then the roughly centred columns."""
+    dense_rows: DenseRows
     sparse: list[SparseRows]
     factors: list[Floats]
     """The `column_factors` of each of `sparse`."""
     stored: FeatureRows
     run: slice
 
+    @property
+    def dense(self) -> Floats:
+        """(1 + dense features, rows), all at once."""
+        return self.dense_rows.matrix
+
     def margins(
         self, weights: Floats, used: Ints | slice, offset: Floats | None, out: Floats
     ) -> Floats:
         """X weights + offset, in the first rows of `out`. Dense rows not `used` weigh nothing."""
-        margins = out[: self.dense.shape[1]]
-        base = weights[:1]
-        if len(self.dense) > 1 or not self.sparse:
-            base = np.matmul(self.dense[used].T, weights[used], out=margins)
+        size, count = self.dense_rows.shape
+        margins, base = out[:count], weights[:1]
+        if size > 1 or not self.sparse:
+            tiles = self.dense_rows.tiles(used)
+            some, tile = next(tiles)
+            base = np.matmul(tile.T, weights[some], out=margins)
+            for some, tile in tiles:
+                margins += tile.T @ weights[some]
         for rows, factors in zip(self.sparse, self.factors, strict=True):
             products.add_product(
                 rows.starts, rows.slots, rows.values, factors, weights, base, margins
@@ -93,7 +102,8 @@ class Block:
 
     def add_transposed(self, by_row: Floats, out: Floats) -> None:
         """out += X' by_row"""
-        out[: len(self.dense)] += np.dot(self.dense, by_row)
+        for some, tile in self.dense_rows.tiles(slice(self.dense_rows.shape[0])):
+            out[some] += np.dot(tile, by_row)
         self.add_sparse_transposed(by_row, out)
 
     def add_sparse_transposed(self, by_row: Floats, out: Floats) -> None:
@@ -107,7 +117,8 @@ class Block:
         """With each entry squared or made positive: `function` must respect products."""
         sparse = [replace(rows, values=function(rows.values)) for rows in self.sparse]
         factors = [function(factors) for factors in self.factors]
-        return replace(self, dense=function(self.dense), sparse=sparse, factors=factors)
+        dense = HeldRows(function(self.dense))
+        return replace(self, dense_rows=dense, sparse=sparse, factors=factors)
 
     def matrix(self, size: int, fit: int) -> Floats:
         """(rows, size) with its zeros written out, as one fit sees it."""
@@ -130,7 +141,7 @@ class Block:
             for rows in self.sparse
         ]
         dense = np.ascontiguousarray(self.dense[:, ::stride], np.float64)
-        return replace(self, dense=dense, sparse=sparse, factors=[])
+        return replace(self, dense_rows=HeldRows(dense), sparse=sparse, factors=[])
 
 
 @dataclass(frozen=True)
@@ -139,6 +150,8 @@ class Features:
 
     dense: Ints
     centres: Floats
+    fill: Floats
+    """The value of a missing call, for each of the variants with which `dense` ends."""
     addresses: Ints
     address_space: int
     cache: BlockCache | None = None
@@ -200,12 +213,9 @@ class BlockReader:
         slot_of[features.addresses] = np.arange(1 + len(features.dense), features.size)
         return slot_of
 
-    def _read_dense(self, stored: FeatureRows, run: slice) -> Floats:
+    def _read_dense(self, stored: FeatureRows, run: slice) -> StoredRows:
         features = self.features
-        shape = 1 + len(features.dense), run.stop - run.start
-        dense = self._dense[: shape[0] * shape[1]].reshape(shape)
-        products.select_dense(stored.dense, features.dense, features.centres, run.start, dense)
-        return dense
+        return StoredRows(stored, run, features.dense, features.centres, features.fill, self._dense)
 
     def _cached(self, span: Span, index: int, source: Csr) -> _Narrowed | None:
         if self.features.cache is None:

@@ -97,10 +97,11 @@ def make_view(training: Training, coordinates: Ints) -> View:
     alive = variance > 0
     if len(training.aliased):
         alive[np.isin(features, training.aliased)] = False
+    fill = design.fill[dense[dense >= design.first_variant] - design.first_variant]
     ones = np.ones((1, design.folds.fits))
     return View(
         coordinates=coordinates,
-        features=Features(dense, origin, design.addresses[sparse], design.address_space),
+        features=Features(dense, origin, fill, design.addresses[sparse], design.address_space),
         multiplier=np.vstack([ones * training.intercept, scaling.multiplier[features] * alive]),
         mean=np.vstack([0 * ones, mean]),
         variance=np.vstack([ones, variance]),

@@ -32,6 +32,7 @@ from proxflow.estimators.selectors import PenaltyParameter
 from proxflow.estimators.stages import Prepared, final_model, prepare
 from proxflow.estimators.workspace import Folder, open_workspace
 from proxflow.families import Family, family_named
+from proxflow.ingest.anndata.memory import is_anndata
 from proxflow.ingest.frames import is_dicts
 from proxflow.ingest.notes import doubts
 from proxflow.model import Model
@@ -185,6 +186,11 @@ class ProxEstimator(BaseEstimator):  # type: ignore[misc]
     def _checked(self, X: Any, fitting: bool) -> Any:
         if not fitting and is_dicts(X):
             return X  # Keys have no order to check. The model looks its columns up by name.
+        if is_anndata(X):
+            if fitting:
+                self.feature_names_in_ = np.array(X.var_names, object)
+                self.n_features_in_ = len(X.var_names)
+            return X
         X = check_features(X)
         # A Dask frame would count its rows for the check; a row of its types has the same columns.
         columns = X.dtypes.to_frame().T if is_lazy(X) and hasattr(X, "columns") else X

@@ -11,6 +11,7 @@ from proxflow.data.executor import Executor
 from proxflow.estimators.stages import Prepared
 from proxflow.features import feature_names
 from proxflow.features.terms.numbers import missing_name
+from proxflow.ingest.wide import places as places_of
 from proxflow.selection import Outcome
 
 _ASKED_FOR = ("data.ignore", "not in data.features")
@@ -56,8 +57,9 @@ def arrange(prepared: Prepared, columns: int) -> Arrangement:
     design, idf = prepared.design, prepared.scaling.idf
     idf = np.ones(design.features) if idf is None else np.where(idf > 0, idf, 1)
     nothing = np.zeros(design.features, np.bool_)
-    if prepared.table.schema.sparse:
-        return Arrangement(np.array(design.inputs, np.int64)[design.source], columns, idf, nothing)
+    if (schema := prepared.table.schema).sparse and not schema.inputs:
+        numbers = places_of(design.inputs, schema.panel.names) if schema.panel else design.inputs
+        return Arrangement(np.array(numbers, np.int64)[design.source], columns, idf, nothing)
     if (names := _number_columns(prepared)) is not None:
         used = set(design.inputs)
         places = np.flatnonzero([name in used for name in names])
@@ -69,8 +71,8 @@ def arrange(prepared: Prepared, columns: int) -> Arrangement:
 
 def arranged_names(prepared: Prepared, places: Ints, executor: Executor) -> Array | None:
     """None for a sparse matrix, whose features are simply its columns."""
-    if prepared.table.schema.sparse:
-        return None
+    if (schema := prepared.table.schema).sparse and not schema.inputs:
+        return np.array(schema.panel.names, object) if schema.panel else None
     if (names := _number_columns(prepared)) is not None:
         return np.array(names, object)
     featurizer, design, table = prepared.featurizer, prepared.design, prepared.table

@@ -14,7 +14,7 @@ from proxflow.config.validation import KEYS, SECTIONS, unknown_key, validate
 from proxflow.errors import ConfigError, ProxflowError
 
 _KEY = re.compile(r"\b[a-z]+\.\w+")
-_FILE_KEYS = ("path", "target", "format", "test", "holdout", "positive", "columns")
+_FILE_KEYS = ("path", "target", "format", "test", "holdout", "positive", "columns", "samples")
 _SPELLING_KEYS = ("delimiter", "decimal", "quote", "escape", "encoding", "sheet")
 _WORKFLOW_ONLY = {
     *(f"data.{key}" for key in (*_FILE_KEYS, *_SPELLING_KEYS)),

@@ -16,8 +16,10 @@ from proxflow.data.table import Labels, Table
 from proxflow.errors import ProxflowError
 from proxflow.estimators.workspace import Workspace
 from proxflow.ingest import Partition, ingest_frame, ingest_partitions
+from proxflow.ingest.anndata.memory import is_anndata
 from proxflow.ingest.frames import as_table
 from proxflow.ingest.limits import MAX_CLASSES
+from proxflow.suggestions import did_you_mean
 
 ROLES = {"sample_weight": "weight", "groups": "group", "offset": "offset", "exposure": "exposure"}
 """The key under `data` for each argument of `fit`."""
@@ -63,6 +65,10 @@ def check_features(X: Any) -> Any:
 def check_samples(X: Any, y: Any, classifying: bool, **beside: Any) -> Samples:
     if y is None:
         raise ProxflowError("Fitting requires y to be passed, but the target y is None.")
+    if is_anndata(X) and isinstance(y, str):
+        if y not in X.obs:
+            raise ProxflowError(f"y: obs has no column {y!r}.{did_you_mean(y, list(X.obs))}")
+        y = X.obs[y]
     given = {name: values for name, values in beside.items() if values is not None}
     if not (is_lazy(X) and is_lazy(y)):
         y = y if getattr(y, "ndim", None) == 1 else column_or_1d(as_table(y), warn=True)

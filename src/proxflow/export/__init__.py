@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from proxflow.errors import ProxflowError
+from proxflow.export.plink import to_plink
 from proxflow.model import Model
 
-__all__ = ["to_onnx", "to_sql"]
+__all__ = ["to_onnx", "to_plink", "to_sql"]
 
 
 def to_sql(

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from proxflow.arrays import Floats, Ints
+from proxflow.data.compact import as_floats
 from proxflow.data.spans import positions, starts_of
 from proxflow.data.table import Csr, Rows
 from proxflow.features.sparse import counted, take_rows
@@ -68,7 +69,8 @@ class Batch:
         """(columns, rows), for `columns` that rise strictly. It may be a view of the chunk."""
         if self._numeric is None:
             numeric = self.rows.numeric
-            self._numeric = numeric[:, self._run] if self._run else numeric.take(self.order, 1)
+            own = numeric[:, self._run] if self._run else numeric.take(self.order, 1)
+            self._numeric = as_floats(own)
         return select(self._numeric, columns)
 
     def codes(self, column: int) -> PerRow:

@@ -6,7 +6,8 @@ import numpy as np
 
 from proxflow.arrays import Ints
 from proxflow.config.settings import FeatureConfig
-from proxflow.data.chunks import Chunk, Sink
+from proxflow.data.chunks import BorrowingChunk, Chunk, Sink
+from proxflow.data.compact import compacted
 from proxflow.data.design import Design, FeatureRows
 from proxflow.data.executor import Budget, Executor
 from proxflow.data.records import pack
@@ -34,7 +35,7 @@ def featurize(
     _check_space(space, executor.budget)
 
     parts, budget = len(split.folds.trains), executor.budget.task_bytes
-    encoder = _Encoder(featurizer, table.labels, parts, budget, sink)
+    encoder = _Encoder(featurizer.without_genotypes(), table.labels, parts, budget, sink)
     chunks: list[Chunk] = []
     counts = np.zeros(space, np.int64)
     with progress("featurize", total=int(split.chunk_rows.sum()), unit="rows") as advance:
@@ -64,6 +65,7 @@ def featurize(
         is_missing_flag=traced.is_missing_flag,
         chain=traced.chain,
         position=traced.position,
+        fill=featurizer.genotypes.fill if featurizer.genotypes else np.empty(0),
     )
 
 
@@ -86,7 +88,7 @@ class _Encoder:
         rows, part = piece.load()
         order = np.argsort(part, kind="stable")[np.count_nonzero(part < 0) :]
         return [
-            self._store(f"rows-{piece.index:06}-{k}", self._with_targets(encoded, rows, part))
+            self._store(piece, k, self._with_targets(encoded, rows, part))
             for k, encoded in enumerate(self.featurizer.encode(Batch(rows, order), self.budget))
         ]
 
@@ -95,17 +97,21 @@ class _Encoder:
         assert target is not None
         return FeatureRows(
             part_starts=np.searchsorted(part[order], np.arange(self.parts + 1)),
-            dense=np.ascontiguousarray(encoded.dense),
+            dense=np.ascontiguousarray(compacted(encoded.dense)),
             sparse=encoded.sparse,
             y=None if isinstance(target, Coded) else target[order],
             label=label_indices(target, self.labels)[order] if self.labels else None,
             weight=None if rows.weight is None else rows.weight[order],
             offset=None if rows.offset is None else rows.offset[order],
+            people=None if rows.calls is None else order.astype(np.uint32),
         )
 
-    def _store(self, name: str, rows: FeatureRows) -> _Stored:
+    def _store(self, piece: SplitChunk, number: int, rows: FeatureRows) -> _Stored:
         columns = np.concatenate([np.empty(0, np.int32), *(b.columns for b in rows.sparse)])
+        name = f"rows-{piece.index:06}-{number}"
         chunk = self.sink.write(name, int(rows.part_starts[-1]), pack(rows))
+        if rows.people is not None:
+            chunk = BorrowingChunk(chunk, piece.chunk, theirs="calls.words", name="calls")
         return _Stored(chunk, *occurrences(columns))
 
 

@@ -6,6 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from proxflow.arrays import Floats, Ints
+from proxflow.data.compact import as_floats
 from proxflow.features.batch import select
 from proxflow.features.moments import merge_moments, no_moments
 from proxflow.features.survey import Learned, Survey, Surveyed
@@ -37,7 +38,7 @@ class NumericSurvey(Survey[Distribution, Learned]):
 
     def values(self, chunk: Surveyed) -> Floats:
         """(columns, every row of the chunk)"""
-        return select(chunk.batch.rows.numeric, self.columns)
+        return as_floats(select(chunk.batch.rows.numeric, self.columns))
 
     def observe(self, chunk: Surveyed) -> Distribution:
         values, moments = self.values(chunk), no_moments(1, len(self.columns))

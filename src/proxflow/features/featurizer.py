@@ -1,7 +1,8 @@
 """Terms side by side. Training and prediction both encode their rows here.
 
-Features are numbered through the terms in their order: the dense ones, the indicators, and the
-other sparse ones. A sparse feature's address is its number less the count of dense features.
+Features are numbered through the terms in their order: the dense ones, which end with the
+variants, the indicators, and the other sparse ones. A sparse feature's address is its number less
+the count of dense features.
 """
 
 from collections.abc import Iterable, Iterator
@@ -20,6 +21,7 @@ from proxflow.features.sparse import counted
 from proxflow.features.term import DenseTerm, IndicatorTerm, SparseTerm, Term
 from proxflow.features.terms.bins import Bins
 from proxflow.features.terms.category import Category
+from proxflow.features.terms.genotypes import Genotypes
 from proxflow.features.terms.hashed import Hashed
 from proxflow.features.terms.interaction import Cross, Product, SparseInteraction
 from proxflow.features.terms.libsvm import DenseLibsvm, SparseLibsvm
@@ -34,7 +36,7 @@ from proxflow.kernels.indicators import list_indicators
 MAX_ADDRESSES = 2**31 - 1
 
 AnyTerm = (
-    Numbers | Polynomial | Log | Spline | Product | DenseLibsvm
+    Numbers | Polynomial | Log | Spline | Product | DenseLibsvm | Genotypes
     | MissingFlags | Bins | Category | Hashed | Cross
     | Lists | SparseInteraction | Words | SparseLibsvm
 )  # fmt: skip
@@ -129,6 +131,14 @@ class Featurizer(Record):
         return all(isinstance(term, Numbers | MissingFlags) for term in self.terms)
 
     @property
+    def genotypes(self) -> Genotypes | None:
+        return next((term for term in self.terms if isinstance(term, Genotypes)), None)
+
+    def without_genotypes(self) -> "Featurizer":
+        """The other features keep their places in the dense block, and their addresses."""
+        return Featurizer(tuple(term for term in self.terms if not isinstance(term, Genotypes)))
+
+    @property
     def categories(self) -> list[Category]:
         """Of the columns whose levels are listed."""
         lists = (term.cells.axes[0] for term in self.terms if isinstance(term, Lists))
@@ -157,6 +167,8 @@ class Featurizer(Record):
 
     def is_sound(self, schema: Schema) -> bool:
         kinds = list(map(_storage, self.terms))
+        if schema.panel and not schema.panel.is_sound():
+            return False
         each = all(term.is_sound(schema) and term.size for term in self.terms)
         return each and kinds == sorted(kinds) and self.address_space <= MAX_ADDRESSES
 
@@ -209,4 +221,6 @@ class Featurizer(Record):
 
 
 def _storage(term: Term) -> int:
-    return 0 if isinstance(term, DenseTerm) else 1 if isinstance(term, IndicatorTerm) else 2
+    if isinstance(term, DenseTerm):
+        return int(isinstance(term, Genotypes))
+    return 2 if isinstance(term, IndicatorTerm) else 3

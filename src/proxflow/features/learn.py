@@ -19,6 +19,7 @@ from proxflow.features.survey import Survey, run_surveys
 from proxflow.features.terms.bins import Bins, BinSurvey
 from proxflow.features.terms.category import Category, CategorySurvey
 from proxflow.features.terms.cells import Cells, Grid, HashedGrid
+from proxflow.features.terms.genotypes import GenotypeSurvey
 from proxflow.features.terms.hashed import Hashed, HashedColumn
 from proxflow.features.terms.interaction import Cross, Factor, Product, SparseInteraction
 from proxflow.features.terms.libsvm import LibsvmSurvey
@@ -70,6 +71,8 @@ def _column_surveys(request: Request, orders: Mapping[str, Strings]) -> Iterator
         yield CategorySurvey(column, name, features.max_levels, reference, drop_first, order)
     if schema.sparse:
         yield LibsvmSurvey()
+    if schema.has_calls:
+        yield GenotypeSurvey()
 
 
 def _hashed_grid(term: AnyTerm) -> HashedGrid | None:

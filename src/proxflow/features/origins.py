@@ -1,6 +1,6 @@
 """Which input column, default group and chain of bins each feature belongs to."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -38,18 +38,30 @@ def trace(featurizer: Featurizer, schema: Schema, addresses: Ints) -> Traced:
         if origins.position is not None:
             position[share.where] = origins.position
 
-    # Of the LIBSVM indices, only those that occur are inputs.
+    # Of the matrix's columns, only those that occur are inputs.
     is_index = source >= len(named)
     indices, ranks = np.unique(source[is_index] - len(named), return_inverse=True)
     source[is_index] = len(named) + ranks
     return Traced(
-        inputs=named + tuple(map(str, indices.tolist())),
+        inputs=named + tuple(schema.matrix_names(indices)),
         source=source,
         group=_groups(label),
         is_missing_flag=is_missing_flag,
         chain=np.where(position >= 0, source, -1),
         position=position,
     )
+
+
+def narrowed_schema(schema: Schema, featurizer: Featurizer, features: Ints) -> Schema:
+    """With a panel of only the variants or genes that these features are."""
+    if schema.panel is None:
+        return schema
+    sources = [np.empty(0, np.int64)]
+    for share in featurizer.shares(features):
+        sources.append(np.ravel(share.term.origins(share.places, schema).source))
+    named = len(schema.numeric) + len(schema.categorical) + len(schema.text)
+    numbers = np.unique(np.concatenate(sources)) - named
+    return replace(schema, panel=schema.panel.only(numbers[numbers >= 0]))
 
 
 def _groups(label: Ints) -> Ints:

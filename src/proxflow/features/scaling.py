@@ -4,7 +4,7 @@ import operator
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain
+from itertools import chain, pairwise
 
 import numpy as np
 
@@ -27,6 +27,7 @@ from proxflow.features.moments import (
 from proxflow.features.room import require_room
 from proxflow.features.sparse import or_empty
 from proxflow.features.sweeps import Sweeper
+from proxflow.features.terms.genotypes import call_moments
 from proxflow.features.tfidf import FactorWriter, document_count, plain_idf, smooth_idf
 from proxflow.kernels.lanes import padded
 from proxflow.kernels.moments import add_dense_moments
@@ -84,16 +85,18 @@ def _dense_sums(design: Design, executor: Executor) -> Iterator[tuple[Ints, _Par
     parts, fits = design.folds.trains.shape
     classes = len(design.labels.names) if design.labels else 0
     size = _slab_size(executor.budget, MOMENT_BYTES * max(parts, fits))
-    for start in range(0, max(design.dense, 1), size):
-        dense = slice(start, min(start + size, design.dense))
-        work = partial(_sum_parts, parts, dense, classes)
-        yield (
-            np.arange(start, dense.stop),
-            executor.reduce("scale", design.chunks, work, _PartSums.merge),
-        )
+    plain = design.first_variant
+    starts = [*range(0, plain, size), *range(plain, design.dense, size)] or [0]
+    for start, stop in pairwise([*starts, design.dense]):
+        fill = design.fill[start - plain : stop - plain] if stop > plain else None
+        work = partial(_sum_parts, parts, slice(start, stop), fill, classes)
+        yield np.arange(start, stop), executor.reduce("scale", design.chunks, work, _PartSums.merge)
 
 
-def _sum_parts(parts: int, dense: slice, classes: int, chunks: Iterable[Chunk]) -> _PartSums:
+def _sum_parts(
+    parts: int, dense: slice, fill: Floats | None, classes: int, chunks: Iterable[Chunk]
+) -> _PartSums:
+    """The `dense` features are variants if there is a `fill` for them."""
     counts = np.zeros(parts, np.int64)
     cells = np.zeros((parts, max(classes, 1)))
     moments = no_moments(parts, dense.stop - dense.start)
@@ -105,8 +108,14 @@ def _sum_parts(parts: int, dense: slice, classes: int, chunks: Iterable[Chunk]) 
         if rows.label is not None:
             cell += rows.label
         cells += np.bincount(cell, rows.weight, cells.size).reshape(cells.shape)
-        if moments.size:
-            add_dense_moments(rows.dense[dense], rows.part_starts, or_empty(rows.weight), moments)
+        weight = or_empty(rows.weight)
+        if fill is not None:
+            assert rows.calls is not None and rows.people is not None
+            words = rows.calls[dense.start - len(rows.dense) : dense.stop - len(rows.dense)]
+            own = call_moments(words, rows.people, fill, rows.part_starts, weight)
+            moments = merge_moments(moments, own)
+        elif moments.size:
+            add_dense_moments(rows.dense[dense], rows.part_starts, weight, moments)
         weighted |= rows.weight is not None
     return _PartSums(counts, cells.sum(1), cells, moments, weighted)
 

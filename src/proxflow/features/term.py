@@ -25,12 +25,18 @@ class Origins:
     """Of some places of a term. One number stands for all of them."""
 
     source: Ints | int
-    """An index into the numeric, categorical and text columns and the LIBSVM indices, end to end;
+    """An index into the numeric, categorical and text columns and the matrix's columns, end to end;
     -1 for several columns."""
     grouped_by: Literal["source", "term", "feature"] = "source"
     is_missing_flag: bool = False
     position: Ints | None = None
     """A bin's rank in its column."""
+
+
+def matrix_origins(numbers: Ints, schema: Schema) -> Origins:
+    """Of variants, genes or LIBSVM features."""
+    named = len(schema.numeric) + len(schema.categorical) + len(schema.text)
+    return Origins(named + numbers.astype(np.int64), "feature")
 
 
 class Term(Record, ABC):

@@ -4,7 +4,7 @@ import shutil
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
@@ -40,6 +40,20 @@ def compact(sparse: Csr) -> Csr:
         starts = np.concatenate([[0], np.cumsum(kept)])[sparse.starts]
         return compact(Csr(starts, sparse.columns[kept], values[kept]))
     return Csr(sparse.starts, sparse.columns, None if (values == 1).all() else narrowed(values))
+
+
+def sparse_rows(rows: Any, place: Callable[[int], str]) -> Csr:
+    """From a SciPy CSR matrix."""
+    if not rows.has_canonical_format:
+        rows = rows.copy()
+        rows.sum_duplicates()
+    values = rows.data if rows.dtype == np.float32 else rows.data.astype(np.float64, copy=False)
+    if not (finite := np.isfinite(values)).all():
+        row = int(np.searchsorted(rows.indptr, finite.argmin(), side="right")) - 1
+        raise ProxflowError(f"{place(row)}: a sparse matrix cannot hold NaN or inf.")
+    return compact(
+        Csr(rows.indptr.astype(np.int64), rows.indices.astype(np.int32, copy=False), values)
+    )
 
 
 @dataclass(frozen=True)
@@ -101,12 +115,16 @@ class ArrayReader:
         with self.open(self.source) as arrays:
             for start in range(0, self.shape[0], step):
                 rows = slice(start, start + step)
-                x = _native(arrays["X"][rows])
-                y = {self.target: _native(arrays[TARGET][rows]).ravel()} if TARGET in arrays else {}
+                x = in_native_order(arrays["X"][rows])
+                y = (
+                    {self.target: in_native_order(arrays[TARGET][rows]).ravel()}
+                    if TARGET in arrays
+                    else {}
+                )
                 yield MatrixBlock(x, self.columns, y, self.source.name, start)
 
 
-def _native(array: Array) -> Array:
+def in_native_order(array: Array) -> Array:
     """Arrow and numba take only this machine's byte order."""
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from proxflow.arrays import Floats
 from proxflow.config import DataConfig
-from proxflow.data.table import Csr, Schema
+from proxflow.data.table import Calls, Csr, Panel, Schema
 from proxflow.errors import ProxflowError
 from proxflow.ingest.limits import MAX_COLUMNS
 from proxflow.suggestions import did_you_mean
@@ -32,6 +32,11 @@ class Cells:
     """Keys of `table` that were not known."""
     uniform_types: bool = True
     """False where another block of the file may give a column another type."""
+    calls: Calls | None = None
+    panel: Panel | None = None
+    """In a sample: the names of the variants in `calls`, or of the genes in `sparse`."""
+    aside: frozenset[str] = frozenset()
+    """In a sample: columns that are features only if the config names them."""
 
     def with_categories(self, names: Collection[str]) -> "Cells":
         """For a format that declares these columns categorical, whatever their values."""

@@ -11,6 +11,7 @@ from pkgutil import resolve_name
 from proxflow.errors import ProxflowError
 from proxflow.ingest.cells import Expected, Reader
 from proxflow.ingest.partitions import PartitionReader
+from proxflow.ingest.plink.files import MAGIC
 from proxflow.ingest.sources import Source
 from proxflow.ingest.streams import read_head
 
@@ -26,6 +27,8 @@ class Format:
     """False for a bare matrix, whose target is `y` and whose columns are all features."""
     absent_columns: bool = False
     """Whether rows and files may leave columns out."""
+    target: str | None = None
+    """The column to predict unless the config names one."""
 
     def open(self, source: Source, expected: Expected) -> Reader:
         reader: Reader = resolve_name(f"{__package__}.{self.reader}")(source, expected)
@@ -46,6 +49,8 @@ FORMATS = {
     "libsvm": Format("libsvm:LibsvmReader", (".libsvm", ".svm", ".svmlight"), named_columns=False),
     "npz": Format("arrays:ArrayReader", (".npz",), named_columns=False),
     "zarr": Format("arrays:ArrayReader", (".zarr",), named_columns=False),
+    "plink": Format("plink.reader:PlinkReader", (".pgen",), MAGIC, target="PHENO1"),
+    "anndata": Format("anndata.reader:AnnDataReader", (".h5ad",)),
 }
 _BY_SUFFIX = {suffix: name for name, kind in FORMATS.items() for suffix in kind.suffixes}
 _UNREAD_SUFFIXES = (".feather", ".arrow", ".npy", ".pkl", ".h5", ".rds", ".orc")

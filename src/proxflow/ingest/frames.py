@@ -1,4 +1,4 @@
-"""Data in memory: NumPy and SciPy matrices, pandas and polars frames, Arrow tables, dicts."""
+"""Data in memory: NumPy and SciPy matrices, pandas, polars and Arrow frames, dicts, AnnData."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -12,7 +12,8 @@ from proxflow.data.chunks import Sink
 from proxflow.data.executor import Executor
 from proxflow.data.table import Csr, Rows, Schema, Table
 from proxflow.errors import ProxflowError
-from proxflow.ingest.arrays import MatrixBlock, compact, matrix_names
+from proxflow.ingest.anndata.memory import is_anndata, take_apart
+from proxflow.ingest.arrays import MatrixBlock, matrix_names, sparse_rows
 from proxflow.ingest.cells import Cells, Expected, RawBlock, Wanted, listed, row_place
 from proxflow.ingest.levels import as_ordered, spell_mixed
 from proxflow.ingest.limits import MAX_FEATURE_INDEX, block_bytes
@@ -55,7 +56,7 @@ def ingest_frame(
 
     So are those of named columns, unless `prunes` lets them be taken for ids or codes.
     """
-    frame = _Frame(Partition(X, y, sample_weight, groups, offset))
+    frame = _Frame(Partition(X, y, sample_weight, groups, offset), Expected(data))
     size = 2 * block_bytes(frame.bytes, executor.budget)
     survey = frame.survey(frame.sample(), data, prunes)
     blocks = _InMemory(lambda _: ((block,) for block in frame.blocks(size)))
@@ -115,7 +116,7 @@ class _TableBlock:
 
     def cells(self, wanted: Wanted) -> Cells:
         place = row_place(_WHERE, self.first_row)
-        sparse = None if self.sparse is None else _csr(self.sparse, place)
+        sparse = None if self.sparse is None else sparse_rows(self.sparse, place)
         return Cells(self.count, self.table, place, sparse=sparse)
 
 
@@ -125,7 +126,9 @@ class _Frame:
     def __init__(self, part: Partition, expected: Expected | None = None) -> None:
         expected = expected or Expected(DataConfig())
         self.matrix = self.sparse = None
-        x = as_table(part.X, expected.schema.lists if expected.schema else ())
+        self.annotated = take_apart(part.X, expected, _WHERE) if is_anndata(part.X) else None
+        x = self.annotated.obs if self.annotated else part.X
+        x = as_table(x, expected.schema.lists if expected.schema else ())
         names = _own_names(x)
         self.is_named = bool(names)
         if not hasattr(x, "shape"):
@@ -133,7 +136,8 @@ class _Frame:
         if len(x.shape) != 2:
             raise ProxflowError(f"X must have rows and columns, and has the shape {x.shape}.")
         schema, columns = expected.schema, {}
-        if hasattr(x, "tocsr") or (schema and schema.sparse):
+        by_name = self.annotated or (names and schema and schema.panel)
+        if hasattr(x, "tocsr") or (schema and schema.sparse and not by_name):
             if schema and not schema.sparse:
                 x = x.toarray()
             else:
@@ -147,6 +151,8 @@ class _Frame:
                 columns = {
                     name: _arrow(values) for name, values in zip(names, _columns(x), strict=True)
                 }
+        if self.annotated:
+            self.sparse = self.annotated.matrix
         self.features = tuple(names)
         self.count = len(next(iter(columns.values()))) if columns else x.shape[0]
         given = (part.y, part.sample_weight, part.groups, part.offset)
@@ -168,7 +174,10 @@ class _Frame:
         sparse = (
             None if self.sparse is None else Csr(np.zeros(1, np.int64), np.empty(0, np.int32), None)
         )
-        return Cells(table.num_rows, table, row_place(_WHERE, 0), sparse=sparse)
+        cells = Cells(table.num_rows, table, row_place(_WHERE, 0), sparse=sparse)
+        if self.annotated is None:
+            return cells
+        return replace(cells, panel=self.annotated.panel, aside=frozenset(self.features))
 
     def survey(self, sample: Cells, data: DataConfig, prunes: bool) -> Survey:
         data, prunes = data.model_copy(update=self.roles), prunes and self.is_named
@@ -321,16 +330,3 @@ def _as_csr(x: Any) -> Any:
             f"X has {x.shape[1]:,} columns, and the limit is {MAX_FEATURE_INDEX + 1:,}."
         )
     return csr_array(x)
-
-
-def _csr(rows: Any, place: Callable[[int], str]) -> Csr:
-    if not rows.has_canonical_format:
-        rows = rows.copy()
-        rows.sum_duplicates()
-    values = rows.data if rows.dtype == np.float32 else rows.data.astype(np.float64, copy=False)
-    if not (finite := np.isfinite(values)).all():
-        row = int(np.searchsorted(rows.indptr, finite.argmin(), side="right")) - 1
-        raise ProxflowError(f"{place(row)}: a sparse matrix cannot hold NaN or inf.")
-    return compact(
-        Csr(rows.indptr.astype(np.int64), rows.indices.astype(np.int32, copy=False), values)
-    )

@@ -11,6 +11,7 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from proxflow.errors import ProxflowError, redact
+from proxflow.ingest.plink.files import as_cohort
 from proxflow.ingest.sources import Source, filesystem_of, reporting
 
 _MARKERS = {
@@ -40,6 +41,8 @@ def list_sources(paths: Iterable[str | os.PathLike[str]]) -> tuple[Source, ...]:
         found |= {source.url: source for source in sources}
     if not found:
         raise ProxflowError("No data was given. Set data.path to a file, glob, folder or URL.")
+    if cohort := as_cohort(list(found.values()), _Local("").source):
+        return (cohort,)
     return tuple(source for source in found.values() if _has_bytes(source)) or (*found.values(),)
 
 
@@ -173,6 +176,9 @@ def _data_sets(paths: list[str], folders: list[str]) -> dict[PurePosixPath, str]
 def _data_set(store: _Store, root: PurePosixPath, kind: str, paths: list[str]) -> Source:
     url = store.url(str(root))
     _refuse_unread(kind, url)
+    children = {PurePosixPath(path).relative_to(root).parts[0] for path in paths}
+    if kind == "zarr" and children >= {"obs", "var"} and "y" not in children:
+        kind = "anndata"
     files = [store.source(path) for path in paths]
     # A Delta table never changes a file of rows, so its log alone identifies its content.
     members = tuple(file for file in files if kind != "delta" or "_delta_log/" in file.url)

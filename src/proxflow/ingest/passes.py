@@ -9,6 +9,7 @@ import numpy as np
 
 from proxflow.arrays import Ints
 from proxflow.data.chunks import Chunk, Sink
+from proxflow.data.compact import compacted
 from proxflow.data.executor import Executor
 from proxflow.data.records import pack
 from proxflow.data.table import ColumnNotes, GapColumn, Table
@@ -81,6 +82,7 @@ class BlockStore:
         for part, block in enumerate(blocks):
             rows, found = build_rows(block.cells(self.wanted), self.plan)
             name = f"{self.prefix}-{number:05}-{part}"
+            rows = replace(rows, numeric=compacted(rows.numeric))
             chunk = self.sink.write(name, rows.count, pack(rows)) if rows.count else None
             results.append(ParsedBlock(chunk, found))
         return results
@@ -99,7 +101,7 @@ def store_surveyed(
     survey = survey.revised(_totals(survey, plan, gathered))
     notes = survey.notes()
     schema = survey.schema(notes)
-    if not schema.inputs and not schema.sparse:
+    if not (schema.inputs or schema.sparse or schema.panel):
         left_out = [f"{note.name} ({note.reason})" for note in notes if note.role == "ignore"]
         raise ProxflowError(
             f"{data.name} has no column to learn from."

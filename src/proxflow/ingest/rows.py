@@ -8,7 +8,8 @@ from itertools import chain, filterfalse
 import numpy as np
 
 from proxflow.arrays import Floats, Ints, Mask
-from proxflow.data.table import Coded, Csr, Rows, Schema
+from proxflow.data.table import Calls, Coded, Csr, Rows, Schema
+from proxflow.errors import ProxflowError
 from proxflow.ingest.cells import Cells, Wanted
 from proxflow.ingest.columns import Columns
 from proxflow.ingest.dates import DAY, date_part
@@ -18,6 +19,7 @@ from proxflow.ingest.numbers import narrowed
 from proxflow.ingest.profile import Profile, id_profile, number_profile, profile
 from proxflow.ingest.spellings import gaps_in
 from proxflow.ingest.wide import as_matrix, is_plain
+from proxflow.kernels.calls import no_calls, take_calls
 
 _INFINITE = "the value is infinite. Mend the cell, or list inf and -inf in data.missing."
 
@@ -72,6 +74,7 @@ class Findings:
 def build_rows(cells: Cells, plan: RowPlan) -> tuple[Rows, Findings]:
     """Rows with no target are dropped first, if the schema has a target."""
     schema = plan.schema
+    _require_panel(cells, schema)
     columns = Columns(cells, schema, plan.missing, plan.unsettled)
     target, labels = None, None
     if schema.target:
@@ -91,6 +94,7 @@ def build_rows(cells: Cells, plan: RowPlan) -> tuple[Rows, Findings]:
         group=_complete_codes(columns, schema.group) if schema.group else None,
         time=_complete(columns, schema.time, seconds) if schema.time else None,
         fold=_complete_codes(columns, schema.fold) if schema.fold else None,
+        calls=columns.cells.calls,
     )
     watched = _watch(Columns(cells, schema, plan.missing, ()), plan)
     profiles = columns.profiles | watched
@@ -108,7 +112,23 @@ def _only(cells: Cells, kept: Mask) -> Cells:
         place=lambda row: cells.place(int(origins[row])),
         matrix=None if cells.matrix is None else cells.matrix[:, kept],
         sparse=cells.sparse and _sparse_rows(cells.sparse, kept),
+        calls=cells.calls and _calls_of(cells.calls, origins),
     )
+
+
+def _require_panel(cells: Cells, schema: Schema) -> None:
+    if schema.panel and (cells.calls if schema.has_calls else cells.sparse) is None:
+        needed = "a PLINK .bed or .pgen file" if schema.has_calls else "AnnData"
+        raise ProxflowError(
+            f"{cells.place(0)} has no {schema.panel.kind}s, which the training data had. "
+            f"Give {needed}."
+        )
+
+
+def _calls_of(calls: Calls, people: Ints) -> Calls:
+    words = no_calls(len(calls.words), len(people))
+    take_calls(calls.words, people, words)
+    return Calls(words, calls.numbers)
 
 
 def _sparse_rows(sparse: Csr, kept: Mask) -> Csr:

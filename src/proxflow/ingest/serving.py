@@ -57,7 +57,7 @@ class FrameReader:
 
     def _is_record(self, X: Any) -> bool:
         """Whatever is wrong with any other, `frame_rows` says."""
-        if type(X) is not dict or self.schema.sparse or self.schema.lists:
+        if type(X) is not dict or self.schema.sparse or self.schema.panel or self.schema.lists:
             return False
         return (
             all(map(X.__contains__, self._needed))

@@ -101,6 +101,7 @@ class Survey:
             codes=tuple(filter(None, map(self._codes, having("categorical")))),
             gaps=tuple(GapColumn(name, (EMPTY,)) for name in having("text")),
             lists=tuple(filter(self._holds_lists, having("categorical"))),
+            panel=self.sample.panel,
             **self.special,
         )
 
@@ -169,6 +170,8 @@ class Survey:
         if self.features and name not in self.features:
             return ColumnNote(name, "ignore", "not in data.features")
         role = self.stated.get(name)
+        if name in self.sample.aside and not (role or self.features):
+            return ColumnNote(name, "ignore", "not named in the config")
         if role == "numeric" and holds_booleans(Look(), self.profile(name)):
             return ColumnNote(name, "boolean", "data.numeric; true or false, read as 1 or 0")
         if role == "numeric" and self._holds_written_dates(name):
@@ -222,9 +225,7 @@ def take_survey(
         raise ProxflowError(
             f"data.target must name the column to predict. {where} has {listed(names)}."
         )
-    settings = {role: (getattr(data, role),) for role in SPECIAL_ROLES if getattr(data, role)}
-    settings |= {role: getattr(data, role) for role in (*_LISTED_ROLES, "features")}
-    found = _find_columns(settings, names, where)
+    found = _find_columns(_columns_by_role(data), names, where)
     special = {role: found[role][0] for role in SPECIAL_ROLES if role in found}
     stated = _stated_roles(found, special)
     features, target = frozenset(found["features"]), special["target"]
@@ -238,6 +239,8 @@ def take_survey(
             return False
         if name in stated:
             return stated[name] in ("numeric", "categorical")
+        if name in sample.aside:
+            return bool(features)
         nameless = (headed and name == unnamed(index)) or is_index_name(name)
         return bool(features) or not (prunes and nameless)
 
@@ -252,6 +255,17 @@ def take_survey(
         looks[target] = Look(Profile(present=1))  # 1 star to 5 stars are classes.
     decimals = _decimals(sample, [n for n in searched(names) if n in looks], looks, data)
     return Survey(names, special, stated, looks, sample, data.missing, decimals, features, prunes)
+
+
+def named_columns(data: DataConfig) -> list[str]:
+    """Those that the config gives a use."""
+    by_role = _columns_by_role(data).items()
+    return [name for role, names in by_role if role != "ignore" for name in names]
+
+
+def _columns_by_role(data: DataConfig) -> dict[str, tuple[str, ...]]:
+    special = {role: (getattr(data, role),) for role in SPECIAL_ROLES if getattr(data, role)}
+    return special | {role: getattr(data, role) for role in (*_LISTED_ROLES, "features")}
 
 
 def _decimals(

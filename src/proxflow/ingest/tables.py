@@ -15,7 +15,7 @@ from proxflow.data.table import ColumnNotes, Rows, Schema, Table
 from proxflow.errors import ProxflowError
 from proxflow.ingest.arrays import TARGET
 from proxflow.ingest.cells import Expected, RawBlock, Reader, Wanted, listed, match_names, unnamed
-from proxflow.ingest.formats import format_of, open_reader
+from proxflow.ingest.formats import FORMATS, format_of, open_reader
 from proxflow.ingest.limits import block_bytes
 from proxflow.ingest.listing import list_sources
 from proxflow.ingest.lists import as_text
@@ -57,7 +57,7 @@ def ingest(
     data: DataConfig, sink: Sink, executor: Executor, caches: FileCaches | None = None
 ) -> Table:
     """Read `data.path`, and infer the roles that `data` does not state."""
-    sources, reader, survey = _survey(list_sources(data.path), data)
+    sources, reader, survey = _survey(list_sources(data.training_files), data)
     files = _Files(sources, data, executor.budget, foreign=False, first=reader, caches=caches)
     return store_surveyed(survey, data.missing, files, sink, executor)
 
@@ -109,7 +109,7 @@ def describe(data: DataConfig) -> ColumnNotes:
 
 
 def survey_files(data: DataConfig) -> Survey:
-    return _survey(list_sources(data.path), data)[2]
+    return _survey(list_sources(data.training_files), data)[2]
 
 
 def unlabelled(schema: Schema) -> Schema:
@@ -140,6 +140,11 @@ def _survey(
         if sample.count:
             break
     kind = format_of(rest[0], expected)
+    for key, name in (("samples", "plink"), ("layer", "anndata")):
+        if getattr(data, key) and kind is not FORMATS[name]:
+            raise ProxflowError(f"data.{key} is only for the format {name}. Remove it.")
+    if data.target is None and kind.target in reader.names:
+        data = data.model_copy(update={"target": kind.target})
     if not kind.named_columns:
         data = data.model_copy(update={"target": TARGET})
     survey = take_survey(reader.names, sample, data, rest[0].name, prunes=kind.named_columns)

@@ -12,6 +12,7 @@ from proxflow.data.executor import Executor
 from proxflow.data.spans import join_bytes
 from proxflow.data.table import Labels, Schema
 from proxflow.features import Featurizer
+from proxflow.features.origins import narrowed_schema
 from proxflow.features.tfidf import document_count, smooth_idf
 from proxflow.metrics.scores import ScoreSource, Task
 from proxflow.model.description import Description, Reading
@@ -36,6 +37,7 @@ def build_model(
     features = featurizer.numbers_of(design.addresses)
     row_norm = _row_norm(featurizer, design, scaling)
     linear = Linear.of(featurizer, intercept, features, weights, row_norm)
+    schema = narrowed_schema(schema, featurizer, features[weights.any(axis=1)])
     values = _class_values(task, design.labels)
     return Model(Description(schema, Reading.of(data), task, values), linear)
 

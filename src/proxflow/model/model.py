@@ -29,6 +29,7 @@ REASON = np.dtype([("reason", object), ("contribution", np.float64)])
 @dataclass(frozen=True, eq=False, repr=False)
 class Model(Record):
     """`data` is a frame, a dict that is one row, a NumPy or SciPy matrix, or a path, glob or URL.
+    Genes come in an AnnData, and genotypes in a list of PLINK files and their table of samples.
 
     Columns are matched by name, or by position where they have none. An `offset` goes with data
     in memory; otherwise it comes from the column that held it in training.
@@ -149,13 +150,15 @@ class Model(Record):
 
     def _map(self, work: Callable[[Rows], T], data: Any, offset: Any) -> list[T]:
         """`work` on each block of rows."""
-        if not isinstance(data, str | os.PathLike):
+        is_cohort = self.description.schema.has_calls and isinstance(data, list | tuple)
+        paths = data if is_cohort else [data]
+        if not all(isinstance(path, str | os.PathLike) for path in paths):
             return [work(self._reader.rows(data, offset))]
         if offset is not None:
             raise ProxflowError("A file's offsets come from its own column. Leave out `offset`.")
         about, executor = self.description, ThreadExecutor()
         blocks = ingest.read_blocks(
-            about.schema, [data], about.reading.config(), budget=executor.budget
+            about.schema, paths, about.reading.config(), budget=executor.budget
         )
         return list(executor.map("predict", blocks, lambda block: work(block.parse().rows)))
 

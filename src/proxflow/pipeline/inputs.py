@@ -62,8 +62,14 @@ def survey(paths: tuple[str, ...], memory: Path) -> Inputs:
 def _content(file: Source, digests: dict[str, str]) -> str:
     if not file.members:
         return digests[file.url]
-    listing = [(member.url.removeprefix(file.url), digests[member.url]) for member in file.members]
+    listing = [(_place(member, file), digests[member.url]) for member in file.members]
     return hashlib.sha256(json.dumps(listing).encode()).hexdigest()
+
+
+def _place(member: Source, whole: Source) -> str:
+    """Its path within a folder. Of the files of a cohort, only the order and kind matter."""
+    inside = member.url.startswith(f"{whole.url}/")
+    return member.url.removeprefix(whole.url) if inside else member.suffix
 
 
 def _digests(files: list[Source], memory: Path) -> dict[str, str]:

@@ -15,10 +15,10 @@ from proxflow.pipeline.cache import FITS, key_of
 from proxflow.pipeline.inputs import Inputs
 
 VERSIONS = {
-    "ingest": 4,
-    "ingest_test": 4,
+    "ingest": 5,
+    "ingest_test": 5,
     "split": 1,
-    "featurize": 2,
+    "featurize": 3,
     "scale": 2,
     "fit": 2,
     "aggregate": 5,
@@ -34,7 +34,7 @@ def _section(name: str, *, but: Iterable[str] = ()) -> tuple[str, ...]:
     return tuple(key for key in KEYS if key.startswith(f"{name}.") and key not in left_out)
 
 
-_READING = _section("data", but=("path", "test", "holdout", "fraction", "positive"))
+_READING = _section("data", but=("path", "samples", "test", "holdout", "fraction", "positive"))
 _SPLITTING = ("data.holdout", "data.fraction", "cv.folds", "cv.seed")
 _FEATURIZING = _section("features", but=("scaling", "idf"))
 _ONE_FIT = (
@@ -97,7 +97,8 @@ class Plan:
 
     @property
     def local_files(self) -> list[Path]:
-        return [file.local for file in (*self.train.files, *self.test.files) if file.local]
+        given = (*self.train.files, *self.test.files)
+        return [file.local for each in given for file in (each, *each.members) if file.local]
 
     def served_by(self, job: Job) -> list[Experiment]:
         lineages = {name: last.lineage for name, last in self.outcomes.items()}

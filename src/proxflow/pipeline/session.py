@@ -75,7 +75,8 @@ class Session:
                 self._lock = lock.acquire(self.cache)
                 self._settle()
             data, memory = self.study.config.data, NOTES.absolute()
-            plan = plan_jobs(self.study, survey(data.path, memory), survey(data.test, memory))
+            train, test = survey(data.training_files, memory), survey(data.test_files, memory)
+            plan = plan_jobs(self.study, train, test)
             if self.host.is_main_process:
                 self.publication.check_replaceable(result_names(self.study), plan.local_files)
             if starting:

@@ -39,7 +39,8 @@ from proxflow.split import Split, split
 
 
 def _ingest(work: Work) -> Made:
-    data = work.job.config.data.model_copy(update={"path": work.plan.train.paths})
+    files = {"path": work.plan.train.paths, "samples": work.plan.study.config.data.samples}
+    data = work.job.config.data.model_copy(update=files)
     with parsed_files(work, work.plan.train) as caches:
         table = ingest(data, work.sink, work.executor, caches)
     work.save(table)
@@ -58,7 +59,9 @@ def _ingest_test(work: Work) -> Made:
 
 def _size(table: Table) -> str:
     dropped = f"; {table.rows_dropped:,} with no target dropped" if table.rows_dropped else ""
-    return f"{sum(chunk.rows for chunk in table.chunks):,} rows{dropped}"
+    panel = table.schema.panel
+    columns = f" of {counted(len(panel.names), panel.kind)}" if panel else ""
+    return f"{sum(chunk.rows for chunk in table.chunks):,} rows{columns}{dropped}"
 
 
 def _split(work: Work) -> Made:

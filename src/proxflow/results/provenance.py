@@ -16,7 +16,7 @@ PACKAGES = (
 
 def public_config(config: Config) -> dict[str, Any]:
     settings = config.model_dump(mode="json", exclude={"cluster": {"options"}})
-    for key in ("path", "test"):
+    for key in ("path", "test", "samples"):
         settings["data"][key] = [redact(path) for path in settings["data"][key]]
     cluster = settings["cluster"]
     cluster["address"] = cluster["address"] and redact(cluster["address"])

@@ -1,4 +1,4 @@
-"""Features that arrive as sparse rows, named by their index."""
+"""Features that arrive as sparse rows: genes, or those that are named by their index."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -13,7 +13,7 @@ from proxflow.features.record import are_rising_indices
 from proxflow.features.sorting import occurrences
 from proxflow.features.sparse import keep_entries
 from proxflow.features.survey import Survey, Surveyed
-from proxflow.features.term import DenseTerm, Origins, SparseTerm
+from proxflow.features.term import DenseTerm, Origins, SparseTerm, matrix_origins
 from proxflow.features.unhash import Naming
 
 _MAX_WIDTH = 2**31 - 1
@@ -41,13 +41,13 @@ class DenseLibsvm(DenseTerm):
         return dense
 
     def names(self, places: Ints, naming: Naming) -> list[str]:
-        return list(map(str, self.indices[places].tolist()))
+        return self.subjects(places, naming.schema)
 
     def origins(self, places: Ints, schema: Schema) -> Origins:
-        return _origins(self.indices[places], schema)
+        return matrix_origins(self.indices[places], schema)
 
     def subjects(self, places: Ints, schema: Schema) -> list[str]:
-        return list(map(str, self.indices[places].tolist()))
+        return schema.matrix_names(self.indices[places])
 
     def formula(self, places: Ints, weights: Floats, schema: Schema) -> list[Addend]:
         raise _inexpressible()
@@ -83,13 +83,13 @@ class SparseLibsvm(SparseTerm):
         return keep_entries(block, stays)
 
     def names(self, places: Ints, naming: Naming) -> list[str]:
-        return list(map(str, places.tolist()))
+        return naming.schema.matrix_names(places)
 
     def origins(self, places: Ints, schema: Schema) -> Origins:
-        return _origins(places, schema)
+        return matrix_origins(places, schema)
 
     def subjects(self, places: Ints, schema: Schema) -> list[str]:
-        return [_SUBJECT] * len(places)
+        return ["genes" if schema.panel else _SUBJECT] * len(places)
 
     def formula(self, places: Ints, weights: Floats, schema: Schema) -> list[Addend]:
         raise _inexpressible()
@@ -116,8 +116,3 @@ class LibsvmSurvey(Survey[SparseLibsvm, tuple[DenseLibsvm, SparseLibsvm]]):
 
 def _inexpressible() -> InexpressibleError:
     return InexpressibleError(_SUBJECT, "have no columns to read", "Train on a table instead")
-
-
-def _origins(indices: Ints, schema: Schema) -> Origins:
-    named = len(schema.numeric) + len(schema.categorical) + len(schema.text)
-    return Origins(named + indices.astype(np.int64), "feature")
