@@ -72,7 +72,7 @@ class Made:
             self.intercept,
         )
         names = np.array(self.names, object).take
-        self.model = annotated(model, self.weights, self.scaling, names, None, EXECUTOR)
+        self.model = annotated(model, self.weights, self.scaling.mean[:, -1], names, None, EXECUTOR)
 
     @property
     def used(self):

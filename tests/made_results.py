@@ -7,7 +7,7 @@ from scipy.sparse import csr_array
 from scored_rows import source_of
 
 from proxflow.config.settings import Config
-from proxflow.data.design import Design, Folds, PartTotals, Scaling
+from proxflow.data.design import Design, PartTotals, Resampling, Scaling
 from proxflow.data.table import ColumnNotes, Schema, Table
 from proxflow.data.threads import ThreadExecutor
 from proxflow.effects import Effects
@@ -80,7 +80,7 @@ def made_experiment(task=BINARY, weights=None, names=None, folds=3, cv=None, **c
     inputs = np.arange(features)
     design = Design(
         chunks=(),
-        folds=Folds(~validates, validates),
+        folds=Resampling(~validates, validates),
         labels=None,
         dense=features,
         address_space=0,

@@ -33,7 +33,9 @@ def save(done, weights, folder):
     fitted = done.table.schema, DataConfig(), Task("squared", ()), weights[:, None], np.ones(1)
     model = build_model(done.featurizer, done.design, done.scaling, *fitted)
     names, errors = np.array(done.names, object).take, source_of(np.zeros(30), np.arange(30.0))
-    annotated(model, weights[:, None], done.scaling, names, errors, EXECUTOR).save(folder)
+    annotated(model, weights[:, None], done.scaling.mean[:, -1], names, errors, EXECUTOR).save(
+        folder
+    )
     return proxflow.load(folder)
 
 

@@ -70,7 +70,7 @@ def test_all_the_reasons_of_any_terms_add_up_to_the_margin(share, monkeypatch):
         fitted = done.table.schema, DataConfig(), Task("squared"), weights, np.ones(1)
         model = build_model(done.featurizer, done.design, done.scaling, *fitted)
         names = np.array(done.names, object).take
-        model = annotated(model, weights, done.scaling, names, None, EXECUTOR)
+        model = annotated(model, weights, done.scaling.mean[:, -1], names, None, EXECUTOR)
         rows = unpack(Rows, done.table.chunks[0].load())
         margins = (done.matrix(-1) @ weights)[:, 0]
         np.testing.assert_allclose(

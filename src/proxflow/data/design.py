@@ -10,7 +10,7 @@ from proxflow.data.table import Csr, Labels
 
 
 @dataclass(frozen=True)
-class Folds:
+class Resampling:
     """Each row lies in one part, and a fit is a choice of parts: never a copy of rows.
 
     Fit v < V is fold v. The last fit is on the full data and validates on nothing.
@@ -19,7 +19,7 @@ class Folds:
     trains: Mask
     """(parts, fits)"""
     validates: Mask
-    """(parts, fits); a part validates at most one fit."""
+    """(parts, fits); a part may validate several fits."""
 
     @property
     def fits(self) -> int:
@@ -64,7 +64,7 @@ class Design:
     `addresses[j - dense]`."""
 
     chunks: tuple[Chunk, ...]
-    folds: Folds
+    folds: Resampling
     labels: Labels | None
     dense: int
     address_space: int
@@ -109,7 +109,7 @@ class PartTotals:
     class_weight: Floats | None
     """(parts, labels)"""
 
-    def training_rows(self, folds: Folds) -> Ints:
+    def training_rows(self, folds: Resampling) -> Ints:
         """(fits,)"""
         return np.asarray(self.rows @ folds.trains)
 

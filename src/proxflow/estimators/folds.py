@@ -7,7 +7,7 @@ from sklearn.model_selection import check_cv
 
 from proxflow.arrays import Ints
 from proxflow.data.chunks import Sink
-from proxflow.data.design import Folds
+from proxflow.data.design import Resampling
 from proxflow.data.table import Table
 from proxflow.errors import ConfigError
 from proxflow.estimators.samples import Samples, is_lazy
@@ -27,7 +27,7 @@ def split_as_told(cv: Any, samples: Samples, table: Table, plain: Split, sink: S
     _, first, part[used] = np.unique(as_bytes, return_index=True, return_inverse=True)
     roles = by_row[first]
     everyone = np.ones((len(roles), 1), np.bool_)
-    folds = Folds(
+    folds = Resampling(
         np.hstack([roles == _TRAINS, everyone]), np.hstack([roles == _VALIDATES, ~everyone])
     )
     _check(folds)
@@ -60,12 +60,12 @@ def _roles(cv: Any, samples: Samples) -> Ints:
     return np.column_stack(columns)
 
 
-def _check(folds: Folds) -> None:
+def _check(folds: Resampling) -> None:
     if folds.validates.sum(axis=1).max() > 1 or len(folds.trains) > 10 * MAX_FOLDS:
         raise ConfigError(
             "cv",
             "folds must divide the rows into blocks, and test no row twice, as KFold, GroupKFold "
             "and TimeSeriesSplit do. GridSearchCV takes any other splitter.",
         )
-    if not (folds.trains.any(axis=0).all() and folds.validates[:, :-1].any(axis=0).all()):
+    if not (folds.trains.any(axis=0).all() and folds.validates[:, : folds.full].any(axis=0).all()):
         raise ConfigError("cv", "a fold has no row with weight to train on, or none to test.")

@@ -261,10 +261,10 @@ def _results(outcome: Outcome) -> dict[str, Array]:
     scores = outcome.scores
     columns: dict[str, Array] = {
         "alpha": scores.lambdas,
-        "nonzeros": scores.nonzeros[:, -1],
+        "nonzeros": scores.nonzeros[:, scores.full],
         "converged": np.asarray(scores.converged.all(axis=1)),
         "gap": scores.gap.max(axis=1),
-        "train_loss": scores.train_loss[:, -1],
+        "train_loss": scores.train_loss[:, scores.full],
     }
     for name, curve in scores.curves.items():
         columns |= {f"mean_{name}": curve.mean, f"se_{name}": curve.error}

@@ -133,7 +133,7 @@ def _with_idf(
             for members in _slabs(sweeper, block):
                 share = sweeper.shares(b, design.addresses[members])
                 idf[members] = smooth_idf(share, documents) if smooth else plain_idf(share)
-    scaling = replace(scaling, idf=scaling.multiplier[:, -1].copy())
+    scaling = replace(scaling, idf=scaling.multiplier[:, design.folds.full].copy())
     if not smooth:
         return scaling
     squared = np.vstack([np.zeros(design.folds.fits), *(idf[m] ** 2 for m in words.values())])

@@ -7,14 +7,14 @@ import numpy as np
 
 from proxflow.arrays import Floats, Ints
 from proxflow.data.chunks import Chunk, Sink
-from proxflow.data.design import Folds, PartTotals
+from proxflow.data.design import PartTotals, Resampling
 from proxflow.data.table import Csr
 from proxflow.features.sparse import slots_for, values_of
 from proxflow.features.sweeps import DesignChunk
 from proxflow.kernels.moments import add_products
 
 
-def document_count(totals: PartTotals, folds: Folds) -> Floats:
+def document_count(totals: PartTotals, folds: Resampling) -> Floats:
     """(fits,) N, which only smooths.
 
     Were it the total weight, weights in large units would give unseen words a huge IDF.

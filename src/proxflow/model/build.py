@@ -45,14 +45,14 @@ def build_model(
 def annotated(
     model: Model,
     weights: Floats,
-    scaling: Scaling,
+    means: Floats,
     names: Callable[[Ints], list[str]],
     validation: ScoreSource | None,
     executor: Executor,
 ) -> Model:
     """With what its reasons and intervals need. `weights` are those that it was built from."""
     used, family = np.flatnonzero(weights.any(axis=1)), model.task.family
-    legend = Legend(join_bytes(map(str.encode, names(used))), scaling.mean[used, -1])
+    legend = Legend(join_bytes(map(str.encode, names(used))), means[used])
     errors = None
     if validation is not None and family.kind == "regression":
         errors = measure_errors(family.link, validation, executor)

@@ -17,8 +17,8 @@ from proxflow.pipeline.inputs import Inputs
 VERSIONS = {
     "ingest": 5,
     "ingest_test": 5,
-    "split": 1,
-    "featurize": 3,
+    "split": 2,
+    "featurize": 4,
     "scale": 2,
     "fit": 2,
     "aggregate": 5,

@@ -70,7 +70,7 @@ def _split(work: Work) -> Made:
     parts = split(table, config.data, config.cv, work.sink, work.executor)
     work.save(parts)
     held = f"; {parts.holdout_rows:,} rows held out" if parts.holdout_rows else ""
-    return Made(f"{parts.folds.fits - 1 or 'no'} folds{held}")
+    return Made(f"{len(parts.folds.validated) or 'no'} folds{held}")
 
 
 def _featurize(work: Work) -> Made:

@@ -32,7 +32,7 @@ class Coefficients:
         self.weights = outcome.final.weights.ravel()
         self.path = outcome.path_weights.tocoo()
         self.path.eliminate_zeros()
-        self.deviation = np.sqrt(scaling.variance[:, -1])
+        self.deviation = np.sqrt(scaling.variance[:, outcome.scores.full])
         self.idf = np.ones(features) if scaling.idf is None else scaling.idf
         cells = np.flatnonzero(self.weights)
         self.ranked = cells[np.argsort(-np.abs(self._effects(cells)), kind="stable")]

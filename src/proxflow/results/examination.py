@@ -22,7 +22,8 @@ def examine(
     feature_names: Callable[[Ints], list[str]],
     test: ScoreSource | None = None,
 ) -> Findings:
-    task, executor, is_validated = outcome.task, problem.executor, problem.design.folds.fits > 1
+    task, executor = outcome.task, problem.executor
+    is_validated = len(problem.design.folds.validated) > 0
     validated = validation_scores(problem, path, outcome)
     out_of_fold = replace(validated, read=partial(_with_offsets, validated))
     return Findings(
@@ -48,10 +49,11 @@ def finished_model(
     feature_names: Callable[[Ints], list[str]],
 ) -> Model:
     """With what its reasons and intervals need."""
-    is_validated = problem.design.folds.fits > 1
+    is_validated = len(problem.design.folds.validated) > 0
     errors = validation_scores(problem, path, outcome) if is_validated else None
     weights, executor = outcome.final.weights, problem.executor
-    return annotated(fitted.model, weights, fitted.scaling, feature_names, errors, executor)
+    means = fitted.scaling.mean[:, problem.design.folds.full]
+    return annotated(fitted.model, weights, means, feature_names, errors, executor)
 
 
 def _with_offsets(source: ScoreSource, span: Span) -> Iterator[Scored]:

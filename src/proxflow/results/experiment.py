@@ -64,7 +64,7 @@ def _summary(findings: Findings, coefficients: Coefficients) -> Summary:
     outcome, design = findings.outcome, findings.design
     task, final = outcome.task, outcome.final
     return Summary(
-        rows=int(findings.scaling.totals.training_rows(design.folds)[-1]),
+        rows=int(findings.scaling.totals.training_rows(design.folds)[design.folds.full]),
         rows_dropped=findings.table.rows_dropped,
         target=findings.table.schema.target,
         test_rows=findings.test_rows,
@@ -96,13 +96,13 @@ def _fits(outcome: "Outcome") -> dict[str, object]:
 
     def validated(name: str) -> Floats:
         values = np.full((lambdas, fits), np.nan)
-        values[:, :-1] = scores.metrics.get(name, np.nan)
+        values[:, : scores.full] = scores.metrics.get(name, np.nan)
         return values.ravel()
 
     return (
         {
             "lambda": scores.lambdas.repeat(fits),
-            "fold": [*map(str, range(fits - 1)), "all"] * lambdas,
+            "fold": [*map(str, range(scores.full)), "all"] * lambdas,
             "objective": scores.objective.ravel(),
             "nonzeros": scores.nonzeros.ravel(),
             "converged": scores.converged.ravel(),
@@ -127,13 +127,13 @@ def _columns(notes: ColumnNotes) -> dict[str, object]:
 def _details(findings: Findings, coefficients: Coefficients) -> Details:
     outcome, schema = findings.outcome, findings.table.schema
     scores, history = outcome.scores, outcome.final.history
-    folds = scores.objective.shape[1] - 1
+    folds = scores.full
     steps = np.unique(np.linspace(0, len(history) - 1, min(len(history), HISTORY_POINTS)).round())
     return Details(
         lambdas=scores.lambdas.tolist(),
         chosen=outcome.chosen,
         folds=folds,
-        nonzeros=scores.nonzeros[:, -1].tolist(),
+        nonzeros=scores.nonzeros[:, scores.full].tolist(),
         converged=[bool(fits.all()) for fits in scores.converged],
         training=_over_folds(scores.train_loss[:, : max(folds, 1)]),
         validation={name: _listed(curve) for name, curve in scores.curves.items()},

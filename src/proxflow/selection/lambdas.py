@@ -23,7 +23,7 @@ def lambdas_of(problem: Problem, lambda_max: float) -> list[float]:
         return [0.0]
     if isinstance(asked, LambdaGrid):
         return list((lambda_max * np.geomspace(1, asked.min_ratio, asked.count)).tolist())
-    if problem.design.folds.fits == 1:
+    if not len(problem.design.folds.validated):
         return [lambda_max * (_SELECTING_DEFAULT if kind.l1_share else _RIDGE_DEFAULT)]
     per_decade, decades = _SELECTING_GRID if kind.l1_share else _RIDGE_GRID
     if problem.model.max_features is not None:

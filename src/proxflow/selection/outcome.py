@@ -26,6 +26,11 @@ class PathScores:
     curves: Mapping[str, Curve]
     """The same metrics over all folds."""
 
+    @property
+    def full(self) -> int:
+        """The column of the fit on the full data, which follows the folds."""
+        return int(self.objective.shape[1]) - 1
+
 
 @dataclass(frozen=True)
 class FinalFit:

@@ -7,7 +7,7 @@ import numpy as np
 from proxflow.arrays import Ints
 from proxflow.config.settings import CvConfig, DataConfig
 from proxflow.data.chunks import Chunk, Sink
-from proxflow.data.design import Folds
+from proxflow.data.design import Resampling
 from proxflow.data.executor import Executor
 from proxflow.data.records import unpack
 from proxflow.data.table import Rows, Table
@@ -45,7 +45,7 @@ class SplitChunk:
 
 @dataclass(frozen=True)
 class Split:
-    folds: Folds
+    folds: Resampling
     parts: tuple[Chunk, ...]
     """Beside each table chunk: array `part`, which is negative outside cross-validation."""
     chunk_rows: Ints
@@ -132,7 +132,7 @@ def _check_sizes(rule: Rule, part_rows: Ints, held: int, total: int) -> None:
         raise ProxflowError(
             f"data.holdout: {rule.holdout} of {total} rows is no row at all.\nRaise or remove it."
         )
-    if not (part_rows @ folds.validates)[:-1].all():
+    if not (part_rows @ folds.validates)[: folds.full].all():
         raise ProxflowError(
             f"cv.folds: {total} rows are too few for {rule.describe()}.\n"
             "Lower cv.folds, or set it to 0 and give one lambda."

@@ -7,7 +7,7 @@ import numpy as np
 
 from proxflow.arrays import Floats, Ints
 from proxflow.config.settings import CvConfig, DataConfig
-from proxflow.data.design import Folds
+from proxflow.data.design import Resampling
 from proxflow.data.table import Schema
 from proxflow.errors import ProxflowError
 from proxflow.split.census import MAX_FOLDS, Census
@@ -45,14 +45,16 @@ class Rule:
     def blocks(self) -> int:
         return self.folds + 1 if self.by_time else max(self.folds, 1)
 
-    def parts(self) -> Folds:
+    def parts(self) -> Resampling:
         """Part b is block b; under a fraction, `blocks + b` holds its rows that never train."""
         block, fold = np.arange(self.blocks)[:, None], np.arange(self.folds + 1)
         validates = (block == fold + self.by_time) & (fold < self.folds)
         trains = block <= fold if self.by_time else ~validates
         if self.fraction == 1:
-            return Folds(trains, validates)
-        return Folds(np.vstack([trains, np.zeros_like(trains)]), np.vstack([validates, validates]))
+            return Resampling(trains, validates)
+        return Resampling(
+            np.vstack([trains, np.zeros_like(trains)]), np.vstack([validates, validates])
+        )
 
     def deal(self, positions: Ints) -> Ints:
         """Blocks for rows at these positions in the deck: evenly spaced holdout, then in turn."""
