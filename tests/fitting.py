@@ -6,14 +6,18 @@ from made_tables import documents, make_table, prepare
 from scipy.special import softmax
 
 from proxflow.config import CvConfig, DataConfig, ModelConfig, SolverConfig
-from proxflow.selection import Problem, conclude, fit_path, resolve_task
+from proxflow.selection import conclude, fit_path, pose, resolve_task
 
 
 def draw_target(rng, loss, margin):
-    if loss == "squared":
+    if loss in ("squared", "huber", "quantile"):
         return margin + rng.normal(size=len(margin))
     if loss == "poisson":
         return rng.poisson(np.exp(margin / 2)).astype(float)
+    if loss == "negative_binomial":
+        return rng.poisson(rng.gamma(2, np.exp(margin / 2) / 2)).astype(float)
+    if loss == "tweedie":
+        return rng.gamma(rng.poisson(np.exp(margin / 2)), 1)
     if loss == "gamma":
         return rng.gamma(2, np.exp(margin / 2))
     if loss == "multinomial":
@@ -45,11 +49,14 @@ def sample(loss, kind, rows=150, seed=0, weighted=False, offset=False, **feature
     return prepared
 
 
+SHAPES = {"power": 1.3, "dispersion": 0.4, "delta": 0.7, "quantile": 0.8}
+
+
 def make_problem(prepared, solver=None, **model):
-    model = ModelConfig(**model)
+    model = ModelConfig(**SHAPES | model)
     task = resolve_task(prepared.design.labels, DataConfig(), model)
     solver = SolverConfig(**(solver or {}))
-    return Problem(prepared.design, prepared.scaling, task, model, solver, prepared.executor)
+    return pose(prepared.design, prepared.scaling, task, model, solver, prepared.executor)
 
 
 def cross_validate(problem, cache=None, **cv):
@@ -67,6 +74,7 @@ def optimum(prepared, model, fit, penalty):
     theta, b = cp.Variable((x.shape[1], outputs)), cp.Variable((1, outputs))
     centred = x - x.mean(axis=0) * model.intercept
     z = centred @ theta + np.ones((len(y), 1)) @ b * model.intercept + prepared.offset[rows, None]
+    p, a, q = model.power, model.dispersion, model.quantile
     signed = cp.multiply(2 * y - 1, z[:, 0])
     losses = {
         "squared": lambda: cp.square(y - z[:, 0]) / 2,
@@ -75,6 +83,15 @@ def optimum(prepared, model, fit, penalty):
         "squared_hinge": lambda: cp.square(cp.pos(1 - signed)),
         "poisson": lambda: cp.exp(z[:, 0]) - cp.multiply(y, z[:, 0]),
         "gamma": lambda: cp.multiply(y, cp.exp(-z[:, 0])) + z[:, 0],
+        "tweedie": lambda: (
+            cp.exp((2 - p) * z[:, 0]) / (2 - p)
+            + cp.multiply(y, cp.exp((1 - p) * z[:, 0])) / (p - 1)
+        ),
+        "negative_binomial": lambda: (
+            cp.multiply(y + 1 / a, cp.logistic(z[:, 0] + np.log(a))) - cp.multiply(y, z[:, 0])
+        ),
+        "huber": lambda: cp.huber(y - z[:, 0], model.delta) / 2,
+        "quantile": lambda: cp.maximum(q * (y - z[:, 0]), (q - 1) * (y - z[:, 0])),
         "multinomial": lambda: cp.log_sum_exp(z, axis=1) - z[np.arange(len(y)), y],
     }[model.loss]()
     inputs = [prepared.design.inputs[source] for source in prepared.design.source]

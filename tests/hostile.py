@@ -9,13 +9,13 @@ from reference_solver import Reference, has_no_optimum
 from scipy.special import expit, softmax
 
 from proxflow.config import CvConfig
+from proxflow.config.effects import LOSSES
 from proxflow.selection import Problem, conclude, fit_path
 from proxflow.solvers import problem as problem_module
 from proxflow.solvers import working_set
 from proxflow.solvers.preconditioners import measure, plan
 
-LOSSES = ["squared", "logistic", "multinomial", "hinge", "squared_hinge", "poisson", "gamma"]
-WITH_A_CORNER = ["hinge"]
+WITH_A_CORNER = ["hinge", "quantile"]
 PENALTIES = ["lasso", "ridge", "elastic_net", "group_lasso", "none"]
 PRECONDITIONERS = ["chosen", "exact", "shared", "partial", "diagonal", "rows"]
 TRAPS = ["cells", "units", "near copy", "copy", "nested", "rare class", "weights", "sorted"]
@@ -82,11 +82,11 @@ def draw(seed):
 def _target(rng, loss, margin, rare):
     """Each class, or a count above 0, is in both folds."""
     rows = len(margin)
-    if loss == "squared":
+    if loss in ("squared", "huber", "quantile"):
         return margin + rng.normal(size=rows)
     if loss == "gamma":
         return rng.gamma(0.3 if rare else 2, np.exp(margin / 2)) + 1e-9
-    if loss == "poisson":
+    if loss in ("poisson", "tweedie", "negative_binomial"):
         return np.append([1, 2], rng.poisson(np.exp(margin[2:] / 2 - 3 * rare))).astype(float)
     if loss == "multinomial":
         chances = softmax(np.outer(margin, [-1, 0, 1]) - [0, 0, 5 * rare], axis=1)

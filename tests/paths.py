@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from fitting import cross_validate, draw_target, make_problem
+from fitting import SHAPES, cross_validate, draw_target, make_problem
 from made_tables import EXECUTOR, make_table, prepare
-from scipy.special import logsumexp
+from scipy.special import huber, logsumexp
 
 from proxflow.selection import FittedPath, Outcome, Problem
 
@@ -67,11 +67,16 @@ def losses(loss, y, margins):
     if loss == "multinomial":
         return logsumexp(margins, axis=1) - margins[np.arange(len(y)), y]
     z = margins[:, 0]
+    p, a, delta, q = SHAPES.values()
     signed = (2 * y - 1) * z
     return {
         "squared": lambda: (y - z) ** 2 / 2,
         "poisson": lambda: np.exp(z) - y * z,
         "gamma": lambda: y * np.exp(-z) + z,
+        "tweedie": lambda: np.exp((2 - p) * z) / (2 - p) + y * np.exp((1 - p) * z) / (p - 1),
+        "negative_binomial": lambda: (y + 1 / a) * np.log1p(a * np.exp(z)) - y * z,
+        "huber": lambda: huber(delta, y - z),
+        "quantile": lambda: np.maximum(q * (y - z), (q - 1) * (y - z)),
         "logistic": lambda: np.logaddexp(0, -signed),
         "hinge": lambda: np.maximum(1 - signed, 0),
         "squared_hinge": lambda: np.maximum(1 - signed, 0) ** 2,

@@ -8,6 +8,12 @@ import numpy as np
 from scipy.optimize import linprog
 
 WIDE = np.longdouble
+_SHAPE_KEYS = {
+    "tweedie": "power",
+    "negative_binomial": "dispersion",
+    "huber": "delta",
+    "quantile": "quantile",
+}
 
 
 class Reference:
@@ -16,6 +22,7 @@ class Reference:
 
     def __init__(self, prepared, model, fold, strength, aliased=()):
         rows, design, self.loss = prepared.trains(fold), prepared.design, model.loss
+        self.shape = WIDE(getattr(model, _SHAPE_KEYS.get(self.loss, "l1_ratio")))
         self.x = np.c_[np.ones(rows.sum()), prepared.matrix(fold)[rows]].astype(WIDE)
         self.y, self.offset = prepared.y[rows], prepared.offset[rows, None].astype(WIDE)
         self.w = prepared.weight[rows].astype(WIDE) / prepared.weight[rows].astype(WIDE).sum()
@@ -54,10 +61,9 @@ class Reference:
     def size(self, total):
         """What distances are relative to."""
         y, floor, null = self.y.astype(WIDE), 0, 1
-        if self.loss == "poisson":
-            floor, null = self.w @ (y - y * np.log(np.maximum(y, 1))), self.w @ y
-        if self.loss == "gamma":
-            floor = self.w @ (1 + np.log(y))
+        if self.loss in ("poisson", "gamma", "tweedie", "negative_binomial"):
+            perfect = np.log(np.maximum(y, 1e-200))[:, None]
+            floor, null = self.w @ self._loss(perfect, 0)[0], min(self.w @ y, 1)
         return max(np.clip(abs(total), (total - floor) / 100, total - floor), 1e-9 * null)
 
     def objective(self, beta, width=0):
@@ -122,7 +128,9 @@ class Reference:
             root = np.sqrt(p)[:, :, None] * (same - p[:, None])
             others = np.sort(np.exp(z), axis=1)[:, :-1].sum(axis=1)
             return np.log1p(others) - z[np.arange(len(z)), self.y], p - same[self.y], root
-        value, first, second = _ONE_OUTPUT[self.loss](self.y.astype(WIDE), z[:, 0], width)
+        value, first, second = _ONE_OUTPUT[self.loss](
+            self.y.astype(WIDE), z[:, 0], width, self.shape
+        )
         return value, first[:, None], np.sqrt(second + 0 * value)[:, None, None]
 
     def _flat(self, by_feature):
@@ -136,29 +144,53 @@ def _ramp(t, width):
     return value, value / root, width**2 / (2 * root**3)
 
 
-def _logistic(y, z, width):
+def _logistic(y, z, width, shape):
     sign = 2 * y - 1
     miss, hit = (np.exp(-np.logaddexp(0, side * sign * z)) for side in (1, -1))
     return np.logaddexp(0, -sign * z), -sign * miss, miss * hit
 
 
-def _hinge(y, z, width):
+def _hinge(y, z, width, shape):
     value, first, second = _ramp(1 - (2 * y - 1) * z, width)
     return value, (1 - 2 * y) * first, second
 
 
-def _squared_hinge(y, z, width):
-    value, first, second = _hinge(y, z, width)
+def _squared_hinge(y, z, width, shape):
+    value, first, second = _hinge(y, z, width, shape)
     return value**2, 2 * value * first, 2 * (first**2 + value * second)
 
 
+def _tweedie(y, z, width, power):
+    up, down = np.exp((2 - power) * z), y * np.exp((1 - power) * z)
+    return up / (2 - power) + down / (power - 1), up - down, (2 - power) * up + (power - 1) * down
+
+
+def _negative_binomial(y, z, width, a):
+    value, first, second = _logistic(0, z + np.log(a), width, a)
+    return (y + 1 / a) * value - y * z, (y + 1 / a) * first - y, (y + 1 / a) * second
+
+
+def _huber(y, z, width, delta):
+    pull = np.clip(z - y, -delta, delta)
+    return pull * (z - y - pull / 2), pull, np.where(pull == z - y, 1, width / (1 + abs(z - y)))
+
+
+def _quantile(y, z, width, q):
+    value, first, second = _ramp(z - y, width)
+    return value - q * (z - y), first - q, second
+
+
 _ONE_OUTPUT = {
-    "squared": lambda y, z, width: ((z - y) ** 2 / 2, z - y, 1),
+    "tweedie": _tweedie,
+    "negative_binomial": _negative_binomial,
+    "huber": _huber,
+    "quantile": _quantile,
+    "squared": lambda y, z, width, shape: ((z - y) ** 2 / 2, z - y, 1),
     "logistic": _logistic,
     "hinge": _hinge,
     "squared_hinge": _squared_hinge,
-    "poisson": lambda y, z, width: (np.exp(z) - y * z, np.exp(z) - y, np.exp(z)),
-    "gamma": lambda y, z, width: (y * np.exp(-z) + z, 1 - y * np.exp(-z), y * np.exp(-z)),
+    "poisson": lambda y, z, width, shape: (np.exp(z) - y * z, np.exp(z) - y, np.exp(z)),
+    "gamma": lambda y, z, width, shape: (y * np.exp(-z) + z, 1 - y * np.exp(-z), y * np.exp(-z)),
 }
 
 
@@ -193,11 +225,12 @@ def has_no_optimum(reference):
     gains /= [np.median(np.abs(column[column != 0])) if column.any() else 1 for column in gains.T]
     gains /= np.abs(gains).max(axis=1, keepdims=True)
     # In an orthonormal basis, near copies of columns are no harder than any others.
-    basis, singular, back = np.linalg.svd(gains, full_matrices=False)
-    kept = singular > 1e-13 * singular[0]
-    to_parameters = back[kept].T / singular[kept]
+    _, singular, back = np.linalg.svd(gains, full_matrices=False)
+    flat = singular < 1e-13 * singular[0]
+    to_parameters = back.T / np.where(flat, 1e-3 * singular[0], singular)
+    moves = gains @ to_parameters * ~flat
     signs = np.isfinite(reference.high[free]) * 1.0 - np.isfinite(reference.low[free])
     outward = signs[signs != 0, None] * to_parameters[signs != 0]
-    limits = np.vstack([-basis[:, kept], outward / np.abs(outward).max(axis=1, keepdims=True)])
-    found = linprog(-basis[:, kept].sum(axis=0), limits, np.zeros(len(limits)), bounds=(-1, 1))
+    limits = np.vstack([-moves, outward / np.abs(outward).max(axis=1, keepdims=True)])
+    found = linprog(-moves.sum(axis=0), limits, np.zeros(len(limits)), bounds=(-1, 1))
     return found.status == 0 and found.fun < -1e-6

@@ -27,12 +27,14 @@ STORES = ("ingest", "ingest_test", "split", "featurize")
 cluster's start fall in an earlier rule, as they do in a first run."""
 
 
-def command(folder: Path, *arguments: object, reset: Callable[[], None] = lambda: None) -> Usage:
+def command(
+    folder: Path, *arguments: object, reset: Callable[[], None] = lambda: None, **env: str
+) -> Usage:
     """With a warm numba cache: a run that had to compile a kernel is repeated."""
     for _ in range(2):
         reset()
         words = [sys.executable, "-m", "proxflow", *arguments]
-        usage = watch(words, folder, env={"NUMBA_DEBUG_CACHE": "1"})
+        usage = watch(words, folder, env={"NUMBA_DEBUG_CACHE": "1"} | env)
         if "[cache] data saved" not in usage.output:
             break
     return usage

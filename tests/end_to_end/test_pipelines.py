@@ -144,5 +144,5 @@ def test_coefficients(case):
     for fold, fit in enumerate(path.steps[0].fits):
         expected = np.atleast_2d(reference(case, fold)[0][-1].coef_).T
         found = np.zeros_like(expected)
-        found[places[fit.rows - 1]] = fit.theta
+        found[places[fit.coordinates - 1]] = fit.theta
         assert found == pytest.approx(expected, abs=1e-3)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from fitting import SHAPES
 from paths import losses
 from scipy.optimize import minimize
 
@@ -19,7 +20,8 @@ class Block:
 
     def __init__(self, name, models, dtype, spread=2):
         rng = np.random.default_rng(0)
-        self.name, self.loss, self.dtype = name, family_named(name), dtype
+        self.name, self.dtype = name, dtype
+        self.loss = family_named(name, SHAPES.get(family_named(name).parameter))
         self.outputs = 3 if name == "multinomial" else 1
         self.y = rng.integers(0, 2 if self.loss.kind == "binary" else 3, ROWS) + (name == "gamma")
         coded = 2.0 * self.y - 1 if self.loss.kind == "binary" else 1.0 * self.y
@@ -65,13 +67,16 @@ def test_values_and_derivatives(name, models, dtype):
     block = Block(name, models, dtype)
     derivatives, sums = block.derive()
     np.testing.assert_allclose(sums, block.sums(block.values()), rtol=50 * np.finfo(dtype).eps)
-    smooth = np.abs(np.abs(block.z) - 1) > STEP
+    smooth = np.abs(block.z - np.round(block.z)) > STEP
     expected = block.shares * block.differences()[0]
     np.testing.assert_allclose(derivatives[smooth], expected[smooth], rtol=1e-5, atol=1e-5)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("name", ["squared", "logistic", "multinomial", "poisson", "gamma"])
+@pytest.mark.parametrize(
+    "name",
+    ["squared", "logistic", "multinomial", "poisson", "gamma", "tweedie", "negative_binomial"],
+)
 def test_curvatures(name, dtype):
     block = Block(name, 33, dtype)
     expected = block.shares * block.differences()[1]

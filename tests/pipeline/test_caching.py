@@ -225,7 +225,7 @@ def test_pruning_leaves_another_programs_cache_alone(tmp_path):
 
 def test_aggregate_takes_over_the_problem_of_its_fit(tmp_path, monkeypatch):
     write_toy(tmp_path / "toy.csv")
-    monkeypatch.setattr(stages, "Problem", built := Mock(wraps=stages.Problem))
+    monkeypatch.setattr(stages, "pose", built := Mock(wraps=stages.pose))
     handed = run(tmp_path, toy_settings())
     assert built.call_count == 1
     next(tmp_path.glob("results/.cache/aggregate/*/done.json")).unlink()

@@ -5,7 +5,7 @@ import zlib
 import numpy as np
 import pytest
 from fitting import cross_validate, make_problem, optimum, sample
-from hostile import PRECONDITIONERS, force
+from hostile import PRECONDITIONERS, WITH_A_CORNER, force
 from made_tables import make_table, prepare
 from paths import fit as fit_columns
 from paths import numeric
@@ -30,7 +30,7 @@ def route(request, monkeypatch):
 def assert_optimal(prepared, **model):
     posed = make_problem(prepared, **model)
     _, outcome = cross_validate(posed)
-    scores, hinge = outcome.scores, model["loss"] == "hinge"
+    scores, hinge = outcome.scores, model["loss"] in WITH_A_CORNER
     assert scores.converged.all()
     assert outcome.final.converged
     for step, fit in {(len(scores.lambdas) // 2, 0), (-1, 1)}:

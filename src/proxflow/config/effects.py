@@ -10,6 +10,7 @@ from proxflow.errors import ConfigError
 
 DEFAULTS = Config()
 LOSSES, REGRESSION_LOSSES = get_args(LossName), get_args(RegressionLoss)
+_LIPSCHITZ_LOSSES = ("auto", "squared", "logistic", "multinomial", "squared_hinge", "huber")
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,15 @@ def _penalized(config: Config) -> bool:
     return config.model.penalty != "none"
 
 
+def _of_loss(key: str, loss: str) -> Condition:
+    return Condition(f"model.{key}", f"loss: {loss}", lambda c: c.model.loss == loss)
+
+
 CONDITIONS = (
+    _of_loss("power", "tweedie"),
+    _of_loss("dispersion", "negative_binomial"),
+    _of_loss("delta", "huber"),
+    _of_loss("quantile", "quantile"),
     Condition("model.l1_ratio", "penalty: elastic_net", lambda c: c.model.penalty == "elastic_net"),
     Condition("model.groups", "penalty: group_lasso", lambda c: c.model.penalty == "group_lasso"),
     Condition("model.lambdas", "a penalty", _penalized),
@@ -88,7 +97,7 @@ def refusal(config: Config) -> ConfigError | None:
         return ConfigError(
             key, "the hinge loss has no unique optimum without a penalty. Keep one, such as ridge."
         )
-    if solver.step == "fixed" and model.loss in ("hinge", "poisson"):
+    if solver.step == "fixed" and model.loss not in _LIPSCHITZ_LOSSES:
         return ConfigError(
             "solver.step",
             f"the gradient of the {model.loss} loss has no Lipschitz constant L, so there is no "

@@ -19,13 +19,16 @@ Auto = Literal["auto"]
 FormatName = Literal[
     "csv", "jsonl", "parquet", "delta", "xlsx", "arff", "libsvm", "npz", "zarr", "plink", "anndata"
 ]
-RegressionLoss = Literal["squared", "poisson", "gamma"]
+FormatName = Literal["csv", "jsonl", "parquet", "delta", "xlsx", "arff", "libsvm", "npz", "zarr"]
+RegressionLoss = Literal[
+    "squared", "poisson", "gamma", "tweedie", "negative_binomial", "huber", "quantile"
+]
 ClassLoss = Literal["logistic", "multinomial", "hinge", "squared_hinge"]
 LossName = Literal[RegressionLoss, ClassLoss]
 PenaltyName = Literal["lasso", "ridge", "elastic_net", "group_lasso", "none"]
 MetricName = Literal[
     "loss", "accuracy", "precision", "recall", "f1", "fdr", "auc", "pr_auc", "log_loss",
-    "mse", "rmse", "mae", "r2", "deviance",
+    "mse", "rmse", "mae", "r2", "deviance", "pinball",
 ]  # fmt: skip
 
 
@@ -148,6 +151,10 @@ class LambdaGrid(Section):
 
 class ModelConfig(Section):
     loss: LossName | Auto = "auto"
+    power: float = Field(default=1.5, gt=1, lt=2)
+    dispersion: Positive | Auto = "auto"
+    delta: Positive | Auto = "auto"
+    quantile: Share = 0.5
     penalty: PenaltyName = "lasso"
     l1_ratio: float = Field(default=0.5, ge=0, le=1)
     groups: dict[str, Names] = {}
@@ -159,6 +166,11 @@ class ModelConfig(Section):
     threshold: Share = 0.5
     max_features: PositiveInt | None = None
     relax: bool = False
+
+    def shape_for(self, key: str | None) -> float | None:
+        """The value of a loss's own parameter; None where it has none, or it is to be estimated."""
+        value = getattr(self, key) if key else None
+        return None if value == "auto" else value
 
 
 class CvConfig(Section):

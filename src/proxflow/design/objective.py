@@ -76,7 +76,7 @@ class RowObjective:
         parameters = np.ones((2, width), theta.dtype)
         fit_of_column[:used] = self.fit_of_column
         table[:, :used] = training.table[:, self.fit_of_column]
-        parameters[0] = training.family.shape
+        parameters[0] = training.shapes[fit_of_column]
         parameters[1, :used] = np.repeat(self.smoothing, self.outputs)
         return Models(
             self.view.features, weights, len(self.fits), fit_of_column,

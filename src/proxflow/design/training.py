@@ -18,7 +18,7 @@ from proxflow.families import Family, TargetMoments
 @dataclass(frozen=True)
 class _TargetSums:
     by_part: Floats
-    """(4, parts) of y, y^2, the saturated loss and exp(offset), by row weight."""
+    """(4 + shapes, parts) of y, y^2, |y|, exp(offset) and the saturated losses, by row weight."""
     least: Floats
     """Of y, of the weight and of minus the weight."""
 
@@ -30,16 +30,20 @@ class _TargetSums:
 class _TargetSummer:
     response: Response
     parts: int
+    shapes: Floats
 
     def __call__(self, spans: Iterable[Span]) -> _TargetSums:
-        sums, least, family = np.zeros((4, self.parts)), [], self.response.family
+        sums, least, family = np.zeros((4 + len(self.shapes), self.parts)), [], self.response.family
         for span in spans:
             stored, run = span.load(), slice(span.first, span.last)
             rows, offset = self.response.targets(stored, run), self.response.offset(stored, run)
             exposed = offset is not None and family.link.multiplies
             exposure = np.exp(offset) if exposed and offset is not None else 1.0
             with np.errstate(all="ignore"):  # The family objects to such a target later.
-                terms = rows.y, rows.y**2, family.saturated(rows.y), exposure
+                saturated = (
+                    replace(family, shape=shape).saturated(rows.y) for shape in self.shapes
+                )
+                terms = rows.y, rows.y**2, np.abs(rows.y), exposure, *saturated
             for total, term in zip(sums, terms, strict=True):
                 total += np.bincount(rows.stratum, rows.weight * term, self.parts)
             least.append((rows.y.min(), rows.weight.min(), -rows.weight.max()))
@@ -72,6 +76,13 @@ class Training:
     intercept: bool
     aliased: Ints = field(default_factory=lambda: np.empty(0, np.int64))
     """Features that are left out, because other unpenalized ones add up to them."""
+    estimated_shapes: Floats | None = None
+    """Where each fit has its own value of the family's parameter."""
+
+    @cached_property
+    def shapes(self) -> Floats:
+        same = np.full(self.design.folds.fits, self.family.shape)
+        return same if self.estimated_shapes is None else self.estimated_shapes
 
     @property
     def outputs(self) -> int:
@@ -117,18 +128,21 @@ class Training:
     @cached_property
     def target(self) -> TargetMoments:
         if self.family.kind == "regression":
-            mean, square, _, exposure = self._means
+            mean, square, absolute, exposure = self._means[:4]
             none = np.empty((len(mean), 0))
-            return TargetMoments(mean, square, exposure, float(self._sums.least[0]), none)
+            return TargetMoments(mean, square, absolute, exposure, float(self._sums.least[0]), none)
         shares, ones = (self._class_totals / self.total).T, np.ones_like(self.total)
         if self.family.kind == "binary":
             shares = shares[:, [1 - self.positive, self.positive]]
-        return TargetMoments(0 * ones, ones, ones, 0.0, shares)
+        return TargetMoments(0 * ones, ones, ones, ones, 0.0, shares)
 
     @cached_property
     def floor(self) -> Floats:
         """The loss of a perfect fit."""
-        return self._means[2] if self.family.kind == "regression" else np.zeros_like(self.total)
+        if self.family.kind != "regression":
+            return np.zeros_like(self.total)
+        own = np.unique(self.shapes, return_inverse=True)[1]
+        return np.asarray(self._means[4 + own, np.arange(len(own))])
 
     @cached_property
     def null_excess(self) -> Floats:
@@ -185,7 +199,7 @@ class Training:
     @cached_property
     def _sums(self) -> _TargetSums:
         by_part = replace(self.response, weighted_classes=1)
-        summer = _TargetSummer(by_part, len(self.design.folds.trains))
+        summer = _TargetSummer(by_part, len(self.design.folds.trains), np.unique(self.shapes))
         return self.sweep.run("targets", summer, 30.0 * self.sweep.rows)
 
     @cached_property

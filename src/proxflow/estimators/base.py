@@ -39,7 +39,7 @@ from proxflow.model import Model
 from proxflow.model.model import REASON
 from proxflow.model.reasons import check_count
 from proxflow.results.examination import examine, finished_model
-from proxflow.selection import Outcome, Problem, conclude, fit_path, resolve_task
+from proxflow.selection import Outcome, conclude, fit_path, pose, resolve_task
 
 _PARAMETERS = {
     "model.loss": "loss",
@@ -146,7 +146,7 @@ class ProxEstimator(BaseEstimator):  # type: ignore[misc]
                 logging.getLogger("proxflow").warning("%s", line)
             design, scaling, executor = prepared.design, prepared.scaling, space.executor
             task = resolve_task(design.labels, config.data, config.model)
-            problem = Problem(design, scaling, task, config.model, config.solver, executor)
+            problem = pose(design, scaling, task, config.model, config.solver, executor)
             path = fit_path(problem, config.cv)
             outcome = conclude(problem, path, config.cv)
             self._describe(prepared, outcome, executor)
@@ -177,6 +177,7 @@ class ProxEstimator(BaseEstimator):  # type: ignore[misc]
         )
         self.objective_, self.gap_, self.converged_ = final.objective, final.gap, outcome.converged
         self._aliased = order.places[outcome.aliased]
+        self.loss_parameters_ = outcome.task.parameters
         self.n_passes_ = outcome.passes
 
     def _per_output(self, values: Floats, axis: int = 0) -> Any:

@@ -137,6 +137,11 @@ def _checked_family(loss: str | Family, step: str, lipschitz: float | None) -> F
     if loss in ("auto", None):
         raise ConfigError("loss", "name one, such as squared or logistic.")
     family = loss if isinstance(loss, Family) else family_named(loss)
+    if family.parameter and not isinstance(loss, Family):
+        raise ConfigError(
+            "loss",
+            f"give it with its {family.parameter}, as families.family_named({loss!r}, value).",
+        )
     if not family.is_smooth:
         raise ConfigError(
             "loss", "these methods need a smooth loss. The estimators take this one as it is."

@@ -1,5 +1,6 @@
 """The losses, each with all of its mathematics. The module `<name>` holds the loss `<name>`."""
 
+from dataclasses import replace
 from functools import cache
 from importlib import import_module
 
@@ -10,10 +11,10 @@ __all__ = ["IDENTITY", "LOG", "Family", "Link", "TargetMoments", "automatic_loss
 
 
 @cache
-def family_named(name: str) -> Family:
+def family_named(name: str, shape: float | None = None) -> Family:
     """`name` is a value of `model.loss`, other than `auto`."""
     family: Family = import_module(f"{__name__}.{name}").FAMILY
-    return family
+    return family if shape is None else replace(family, shape=shape)
 
 
 def automatic_loss(classes: int) -> str:

@@ -55,12 +55,21 @@ class TargetMoments:
 
     mean: Floats
     square: Floats
+    absolute: Floats
     exposure: Floats
     """Of exp(offset)."""
     least: float
     """The smallest target of all."""
     shares: Floats
     """(fits, classes). With one output the positive class is last; regression has none."""
+
+    def lack_of(self, values: str, one: str) -> str | None:
+        """The objection of a log link that allows zeros."""
+        if self.least < 0:
+            return f"needs {values}, but the target holds {self.least:g}."
+        if not self.mean.all():
+            return f"needs {one} above 0 among each fold's training rows."
+        return None
 
 
 @dataclass(frozen=True)
@@ -83,6 +92,13 @@ class Family:
     """Whether the loss can keep falling as a margin grows without end."""
     derivative_bound: ClassVar[float] = np.inf
     curvature_bound: ClassVar[float] = np.inf
+    parameter: ClassVar[str | None] = None
+    """The key of `model` that gives `shape`."""
+    loss_metric: ClassVar[str | None] = None
+    """The field's own name for its mean loss, if that is a metric of its own."""
+
+    shape: float = 0.0
+    """The family's own parameter, which `terms` receives."""
 
     @staticmethod
     def terms(y: Any, z: Any, shape: Any, smoothing: Any) -> tuple[Any, Any, Any]:
@@ -92,11 +108,6 @@ class Family:
         the curvature that it is about to reach.
         """
         raise NotImplementedError
-
-    @property
-    def shape(self) -> float:
-        """The family's own parameter, which `terms` receives."""
-        return 0.0
 
     @property
     def pearson_bound(self) -> float:
@@ -138,6 +149,17 @@ class Family:
     def null_excess(self, target: TargetMoments) -> Floats:
         """(fits,) the order of that model's loss above `saturated`."""
         return np.ones(len(target.mean))
+
+    def first_shape(self, target: TargetMoments) -> Floats:
+        """(fits,) for the pilot fit from which a shape of `auto` is estimated."""
+        raise NotImplementedError
+
+    def residual_sums(self, y: Floats, z: Floats, weight: Floats) -> Floats:
+        """Of a pilot fit over some rows. Those of all its rows add up to what `estimate` takes."""
+        raise NotImplementedError
+
+    def estimate(self, sums: Floats) -> float:
+        raise NotImplementedError
 
     def derive(
         self,

@@ -29,11 +29,7 @@ class Poisson(SelfConcordant):
         return -rows.y, np.inf
 
     def objection(self, target: TargetMoments) -> str | None:
-        if target.least < 0:
-            return f"needs counts, but the target holds {target.least:g}."
-        if not target.mean.all():
-            return "needs a count above 0 among each fold's training rows."
-        return None
+        return target.lack_of("counts", "a count")
 
     def null_curvature(self, target: TargetMoments) -> Floats:
         return target.mean

@@ -14,7 +14,7 @@ from proxflow.metrics.sums import ErrorSums, LossSums, Sums
 from proxflow.metrics.tally import tally, tally_all
 
 _SUMS: dict[type[Sums], tuple[str, ...]] = {
-    LossSums: ("loss", "log_loss", "deviance"),
+    LossSums: ("loss", "log_loss", "pinball", "deviance"),
     DecisionSums: DECISIONS,
     ErrorSums: ERRORS,
 }

@@ -9,7 +9,8 @@ ERRORS = ("mse", "rmse", "mae", "r2")
 
 def metric_names(task: Task) -> tuple[str, ...]:
     if not task.classes:
-        return ("loss", *ERRORS, *(("deviance",) if task.family.has_deviance else ()))
+        own = "deviance" if task.family.has_deviance else task.family.loss_metric
+        return ("loss", *ERRORS, *((own,) if own else ()))
     rankings = RANKINGS if task.binary else ()
     return ("loss", *DECISIONS, *rankings, *(("log_loss",) if task.gives_probabilities else ()))
 

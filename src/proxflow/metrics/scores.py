@@ -23,10 +23,17 @@ class Task:
     positive: int = 1
     """With two classes and one output, the index of the class that a high margin stands for."""
     threshold: float = 0.5
+    shape: float | None = None
+    """The value of the family's parameter, if it has one and that is known."""
 
     @property
     def family(self) -> Family:
-        return family_named(self.loss)
+        return family_named(self.loss, self.shape)
+
+    @property
+    def parameters(self) -> dict[str, float]:
+        key = self.family.parameter
+        return {key: self.family.shape} if key else {}
 
     @property
     def binary(self) -> bool:
@@ -68,6 +75,7 @@ class Scored:
     y: Floats | Ints
     """The value, or the index into the task's classes."""
     weight: Floats | None
+    offset: Floats | None = None
 
     @property
     def row_weights(self) -> Floats:

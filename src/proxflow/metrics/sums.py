@@ -74,7 +74,8 @@ class LossSums(Sums):
     def metrics(self) -> dict[str, Floats]:
         loss = self.mean("loss")
         # Wherever a loss gives probabilities, it is their log loss.
-        return {"loss": loss, "log_loss": loss, "deviance": 2 * (loss - self.mean("saturated"))}
+        aliases = dict.fromkeys(("loss", "log_loss", "pinball"), loss)
+        return aliases | {"deviance": 2 * (loss - self.mean("saturated"))}
 
 
 class ErrorSums(Sums):

@@ -33,6 +33,7 @@ from proxflow.selection import (
     check_metric,
     conclude,
     fit_path,
+    pose,
     resolve_task,
 )
 from proxflow.split import Split, split
@@ -151,7 +152,7 @@ def _fitted(work: Work) -> _Fitted:
     if isinstance(work.handed, _Fitted) and work.handed.problem.model == config.model:
         check_metric(task, config.cv)
         return work.handed
-    problem = Problem(design, scaling, task, config.model, config.solver, work.executor)
+    problem = pose(design, scaling, task, config.model, config.solver, work.executor)
     return _Fitted(problem, fit_path(problem, config.cv, FitCache(fits)))
 
 

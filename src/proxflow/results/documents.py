@@ -58,6 +58,8 @@ class Summary(Document):
     test_rows: int | None = None
     features: int
     loss: str
+    parameters: dict[str, float] = {}
+    """The loss's own, by its key in `model`, with `auto` resolved."""
     penalty: str
     classes: list[str]
     positive: str | None

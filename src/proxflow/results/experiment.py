@@ -70,6 +70,7 @@ def _summary(findings: Findings, coefficients: Coefficients) -> Summary:
         test_rows=findings.test_rows,
         features=design.features,
         loss=task.loss,
+        parameters=task.parameters,
         penalty=findings.penalty,
         classes=list(task.classes),
         positive=task.classes[task.positive] if task.binary else None,

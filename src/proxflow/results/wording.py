@@ -25,6 +25,7 @@ def counted(count: int, noun: str) -> str:
 
 def model_name(summary: Summary) -> str:
     model = family_named(summary.loss).title
+    model += "".join(f" ({key} {value:g})" for key, value in summary.parameters.items())
     if not summary.lambda_:
         return f"{model} with no penalty"
     penalty = summary.penalty.replace("_", " ")

@@ -4,6 +4,7 @@ from proxflow.selection.cache import FitCache
 from proxflow.selection.conclusion import conclude, validation_scores
 from proxflow.selection.outcome import Outcome
 from proxflow.selection.path import FittedPath, fit_path
+from proxflow.selection.pilot import pose
 from proxflow.selection.task import check_metric, resolve_task
 from proxflow.solvers import Problem
 
@@ -15,6 +16,7 @@ __all__ = [
     "check_metric",
     "conclude",
     "fit_path",
+    "pose",
     "resolve_task",
     "validation_scores",
 ]

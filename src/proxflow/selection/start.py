@@ -32,9 +32,13 @@ class Start:
     """By this lambda, nine tenths of the input columns have had their chance to enter."""
 
 
-def find_start(problem: Problem) -> Start:
+def check_target(problem: Problem) -> None:
     if objection := problem.family.objection(problem.training.target):
         raise ConfigError("model.loss", f"{problem.task.loss} {objection}")
+
+
+def find_start(problem: Problem) -> Start:
+    check_target(problem)
     regularizer, full = problem.regularizer, problem.design.folds.full
     fits, never = _without_features(problem), np.full(problem.design.folds.fits, np.inf)
     if not regularizer.factors.any():

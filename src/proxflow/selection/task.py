@@ -20,7 +20,7 @@ def resolve_task(labels: Labels | None, data: DataConfig, model: ModelConfig) ->
         raise ConfigError("model.threshold", f"it needs two classes, and the loss is {loss}.")
     if kind == "regression":
         _check_regression(loss, labels, model)
-        return Task(loss)
+        return Task(loss, shape=model.shape_for(family.parameter))
     if labels is None:
         raise ConfigError(
             "model.loss", f"{loss} needs classes, but the target has too many different values."

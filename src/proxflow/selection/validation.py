@@ -49,7 +49,8 @@ class _Scorer:
             if response.family.of_residual:
                 margins += np.reshape(response.removed(stored, run), (-1, 1, 1))
             weight = None if stored.weight is None else stored.weight[run]
-            yield Scored(pool, margins, response.observed(stored)[run], weight)
+            offset = None if stored.offset is None else stored.offset[run]
+            yield Scored(pool, margins, response.observed(stored)[run], weight, offset)
 
 
 def score(problem: Problem, steps: Sequence[Step], names: Sequence[str] | None = None) -> Scores:
@@ -90,15 +91,19 @@ def validate(
 
 
 def score_source(problem: Problem, steps: Sequence[Step], pools: int = 0) -> ScoreSource:
+    """Each fold's validation rows; without folds, the training rows."""
     folds, accuracy, models = problem.design.folds, path_accuracy(problem), []
-    for fold in folds.validated:
+    chosen, scored = folds.validated, folds.validates
+    if not len(chosen):
+        chosen, scored = np.array([folds.full]), folds.trains
+    for fold in chosen:
         fits = [step.fits[fold] for step in steps]
         view = problem.view(support(fits, problem.design.features)).uncentred()
         dtype = np.result_type(*([fit.theta for fit in fits if fit.nonzeros] or [float])).type
         batch = Batch(problem, view, [Subproblem(0.0, accuracy, fit) for fit in fits], dtype)
         models.append(batch.objective.models(batch.theta()))
     pool_of_fold = np.arange(len(models)) % (pools or max(len(models), 1))
-    scorer = _Scorer(tuple(models), folds.validates[:, folds.validated], pool_of_fold)
+    scorer = _Scorer(tuple(models), scored[:, chosen], pool_of_fold)
     return ScoreSource(problem.sweep.spans, scorer)
 
 

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from proxflow.arrays import Ints
+from proxflow.arrays import Floats, Ints
 from proxflow.config import ModelConfig, SolverConfig
 from proxflow.data.design import Design, Scaling
 from proxflow.data.executor import Executor
@@ -25,7 +25,10 @@ _SINGLE_RANGE = 1e13
 
 
 class Problem:
-    """What all its subproblems share. Making one reads no data."""
+    """What all its subproblems share. Making one reads no data.
+
+    `shapes` gives each fit its own value of the family's parameter.
+    """
 
     def __init__(
         self,
@@ -35,13 +38,21 @@ class Problem:
         model: ModelConfig,
         solver: SolverConfig,
         executor: Executor,
+        shapes: Floats | None = None,
     ) -> None:
         self.design, self.scaling, self.task = design, scaling, task
         self.model, self.solver, self.executor = model, solver, executor
         self.family, self.sweep = task.family, Sweep(design, scaling, executor)
         weights = class_weights(design, scaling.totals, model) if task.classes else None
         self._all_features = Training(
-            design, scaling, self.sweep, self.family, task.positive, weights, model.intercept
+            design,
+            scaling,
+            self.sweep,
+            self.family,
+            task.positive,
+            weights,
+            model.intercept,
+            estimated_shapes=shapes,
         )
         self.outputs = self._all_features.outputs
         self.regularizer = Regularizer(self._all_features, model)

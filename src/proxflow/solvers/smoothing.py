@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from proxflow.arrays import Floats
 from proxflow.families.base import NO_SMOOTHING
 from proxflow.solvers.fit import Fit
 from proxflow.solvers.ladder import exact_values, solve_smooth
@@ -25,7 +26,7 @@ _ROUNDING = 1e-15
 def solve_by_smoothing(
     problem: Problem, subproblems: Sequence[Subproblem], options: Options
 ) -> list[Fit]:
-    rounded = [_first_round(each) for each in subproblems]
+    rounded = [_first_round(each, problem.training.null_excess) for each in subproblems]
     found, pending = [each.fit for each in rounded], list(range(len(rounded)))
     for _ in range(_MOST_ROUNDS):
         fits = solve_smooth(problem, [rounded[at] for at in pending], options)
@@ -45,10 +46,10 @@ def solve_by_smoothing(
     return found
 
 
-def _first_round(subproblem: Subproblem) -> Subproblem:
+def _first_round(subproblem: Subproblem, widths: Floats) -> Subproblem:
     """A model keeps its neighbour's smoothing, unless that neighbour had no features."""
     fit, accuracy = subproblem.fit, Accuracy(_ROUNDED_SHARE * subproblem.accuracy.proven, np.inf)
-    fit = fit if len(fit.coordinates) else replace(fit, smoothing=1.0)
+    fit = fit if len(fit.coordinates) else replace(fit, smoothing=float(widths[fit.fold]) or 1.0)
     return replace(subproblem, accuracy=accuracy, fit=fit)
 
 

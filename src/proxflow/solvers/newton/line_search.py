@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from proxflow.arrays import Floats
+from proxflow.arrays import Floats, Ints
 from proxflow.batch import take_models
 from proxflow.solvers.memory import CHECK_ARRAYS
 from proxflow.solvers.newton.steps import Steps
@@ -23,16 +23,30 @@ def search(batch: Batch, theta: Floats, total: Floats, noise: Floats, steps: Ste
     as_predicted = (_SUFFICIENT * steps.fall - noise <= gain) & (gain <= 1.5 * steps.fall + noise)
     if len(some := np.flatnonzero(~as_predicted)):
         own = take_models(theta, some, outputs)
-        lengths[some] = _least(batch.take(some), own, steps.take(some, outputs))
+        lengths[some] = _least(batch.take(some), own, steps.take(some, outputs), noise[some])
     return _points(batch, theta, steps, lengths)
 
 
-def _least(batch: Batch, theta: Floats, steps: Steps) -> Floats:
-    """The objective is convex along the step, so its least lies beside the least of a grid."""
+def _least(batch: Batch, theta: Floats, steps: Steps, noise: Floats) -> Floats:
+    """The objective is convex along the step, so its least lies beside the least of a grid.
+
+    Of lengths that rounding cannot tell apart the longest is taken, so that a step which ends at
+    a steep new piece of the loss ends just inside it. A loss that flattens for ever gets
+    the shortest instead.
+    """
+
+    endless = batch.problem.family.can_diverge
+
+    def furthest(grid: Floats) -> Ints:
+        values = _values(batch, theta, steps, grid)
+        level = values <= values.min(axis=1, keepdims=True) + noise[:, None]
+        last = grid.shape[1] - 1 - level[:, ::-1].argmax(axis=1)
+        return np.asarray(np.where(level[:, -1] & endless, level.argmax(axis=1), last))
+
     models = np.arange(len(batch.subproblems))
     grid = np.tile(_COARSE, (len(models), 1))
     for _ in range(_REFINEMENTS):
-        best = _values(batch, theta, steps, grid).argmin(axis=1)
+        best = furthest(grid)
         low, middle, high = (
             grid[models, np.clip(best + k, 0, grid.shape[1] - 1)] for k in (-1, 0, 1)
         )
@@ -41,7 +55,7 @@ def _least(batch: Batch, theta: Floats, steps: Steps) -> Floats:
             for ends in ((low, middle), (middle, high))
         )
         grid = np.hstack([next(halves)[:, :-1], next(halves)])
-    return np.asarray(grid[models, _values(batch, theta, steps, grid).argmin(axis=1)])
+    return np.asarray(grid[models, furthest(grid)])
 
 
 def _values(batch: Batch, theta: Floats, steps: Steps, lengths: Floats) -> Floats:

@@ -12,7 +12,7 @@ from proxflow.solvers.fit import Fit, support
 from proxflow.solvers.memory import SOLVER_ARRAYS
 from proxflow.solvers.newton.line_search import search
 from proxflow.solvers.newton.proof import NOISE, DualPoint, Proof, dual_point, prove
-from proxflow.solvers.newton.separation import is_ray, leading_part, one_sided_features
+from proxflow.solvers.newton.separation import follows_ray, is_ray, one_sided_features
 from proxflow.solvers.newton.steps import (
     DenseStepper,
     IterativeStepper,
@@ -113,8 +113,8 @@ def _solve(batch: Batch, setting: _Setting) -> list[Fit]:
             )
             moves[some] = may_diverge & (reach >= _SETTLED_MARGINS)
         if may_diverge and (near & moves).any():
-            ray = leading_part(objective, steps.change) * (near & moves).repeat(outputs)
-            unbounded |= is_ray(objective, theta, ray, batch.penalty.box)
+            change = steps.change * (near & moves).repeat(outputs)
+            unbounded |= follows_ray(objective, theta, change, batch.penalty.box)
         converged = (gap <= stopping.proven) & ~unbounded
         # With its own coordinates at their least, a partial block can do no more for the gap.
         finished = converged | (

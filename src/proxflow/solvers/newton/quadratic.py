@@ -137,10 +137,11 @@ class Model:
         change = self._norms(moved.change - step.change) * (self.terms.weight[0] > 0)
         if (change <= 1e-7 * self._norms(step.point)).all():
             return moved, whole
+        length = np.abs(moved.change - step.change).max() / np.abs(direction).max()
         for halvings in range(1, 40):
             if self.fall(step, moved) > 0:
                 return moved, halvings > 4  # A group is heading for zero, which takes a sweep.
-            moved = self._to_first_corner(step, direction, 0.5**halvings)[0]
+            moved = self._to_first_corner(step, direction, length * 0.5**halvings)[0]
         return step, True
 
     def _direction(self, step: Step, free: Mask) -> Floats:
@@ -155,7 +156,8 @@ class Model:
         across = np.eye(len(unit)) - np.outer(unit, unit) * (group[free, None] == group[free])
         more = np.vstack([np.sqrt(curve)[:, None] * across, np.diag(np.sqrt(ridge[free]))])
         direction = np.zeros_like(x)
-        direction[free] = self.hessian.solve(free, more, pull, self.noise[free])
+        noise = self.noise + _FLAT / 8 * np.abs(self.hessian.matrix) @ np.abs(step.change)
+        direction[free] = self.hessian.solve(free, more, pull, noise[free])
         return direction
 
     def _to_first_corner(self, step: Step, direction: Floats, most: float) -> tuple[Step, bool]:

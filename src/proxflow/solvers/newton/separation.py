@@ -24,14 +24,26 @@ def one_sided_features(objective: RowObjective, dual: DualPoint) -> Floats:
     return np.where(one_sided, -np.sign(gradient) / np.where(deviation > 0, deviation, 1), 0)
 
 
-def leading_part(objective: RowObjective, change: Floats) -> Floats:
-    """A Newton step, without the part that is still converging."""
+def follows_ray(objective: RowObjective, theta: Floats, change: Floats, box: Box | None) -> Mask:
+    """Whether a Newton step is a ray: whole, or without its least terms, which still converge."""
     cube = change.reshape(len(change), len(objective.fits), -1)
     if objective.outputs > 1:
-        cube = cube - np.median(cube, axis=2, keepdims=True)
+        # A shift of all outputs changes no loss, and can turn a ray away from a bound.
+        shift = np.median(cube, axis=2, keepdims=True)
+        if box:
+            low, high = (
+                np.isfinite(edge).reshape(cube.shape)[..., :1] for edge in (box.low, box.high)
+            )
+            shift = np.where(
+                low,
+                cube.min(axis=2, keepdims=True),
+                np.where(high, cube.max(axis=2, keepdims=True), shift),
+            )
+        cube = cube - shift
     sizes = np.abs(cube) * objective.view.deviation[:, None, None]
     leads = sizes > _NEGLIGIBLE * sizes.max(axis=(0, 2), keepdims=True)
-    return np.where(leads, cube, 0).reshape(change.shape)
+    rays = (ray.reshape(change.shape) for ray in (cube, np.where(leads, cube, 0)))
+    return np.asarray(np.any([is_ray(objective, theta, ray, box) for ray in rays], axis=0))
 
 
 def is_ray(objective: RowObjective, theta: Floats, ray: Floats, box: Box | None) -> Mask:
