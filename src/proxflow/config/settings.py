@@ -19,7 +19,6 @@ Auto = Literal["auto"]
 FormatName = Literal[
     "csv", "jsonl", "parquet", "delta", "xlsx", "arff", "libsvm", "npz", "zarr", "plink", "anndata"
 ]
-FormatName = Literal["csv", "jsonl", "parquet", "delta", "xlsx", "arff", "libsvm", "npz", "zarr"]
 RegressionLoss = Literal[
     "squared", "poisson", "gamma", "tweedie", "negative_binomial", "huber", "quantile"
 ]
