@@ -51,16 +51,57 @@ def take_calls(words: Array, people: Ints, out: Array) -> None:
             out[j, i >> 4] |= np.int64(_call(row, people[i])) << 2 * (i & 15)
 
 
+@inlined
+def _transpose(squares: Array) -> None:
+    """Each column of (16, columns) words is a square of calls. Mirror it, block by block."""
+    for half, mask in ((8, 0x0000FFFF), (4, 0x00FF00FF), (2, 0x0F0F0F0F), (1, 0x33333333)):
+        bits, low = np.uint32(2 * half & 31), np.uint32(mask)
+        for k in range(_PER_WORD):
+            if not k & half:
+                upper, lower = squares[k], squares[k + half]
+                for w in range(len(upper)):
+                    moved = np.uint32((np.uint32(upper[w] >> bits) ^ lower[w]) & low)
+                    upper[w] ^= np.uint32(moved << bits)
+                    lower[w] ^= moved
+
+
 @kernel
 def decode_calls(
     words: Array, variants: Ints, people: Ints, fill: Floats, centres: Floats, out: Floats
 ) -> None:
-    """out[j, i] = the count of variants[j] in people[i], or else fill[j], less centres[j]."""
-    values = np.empty(4, out.dtype)
-    for j in range(len(variants)):
-        row, decoded = words[variants[j]], out[j]
-        for count in range(MISSING):
-            values[count] = count - centres[j]
-        values[MISSING] = fill[j] - centres[j]
+    """out[j, i] = the count of variants[j] in people[i], or else fill[j], less centres[j].
+
+    Picking people is the one step that does not vectorize. So 16 variants at a time are transposed
+    into a word for each person, and share it.
+    """
+    if not len(people):
+        return
+    first = people.min() // _PER_WORD
+    width = people.max() // _PER_WORD + 1 - first
+    squares, values = np.zeros((_PER_WORD, width), np.uint32), np.empty(4, out.dtype)
+    places = (people % _PER_WORD * width + people // _PER_WORD - first).astype(np.uint32)
+    by_person, picked = squares.reshape(-1), np.empty(len(people), np.uint32)
+    for start in range(0, len(variants), _PER_WORD):
+        some = range(start, min(start + _PER_WORD, len(variants)))
+        for j in some:
+            source, copy = words[variants[j], first:], squares[j - start]
+            for w in range(width):
+                copy[w] = source[w]
+        _transpose(squares)
         for i in range(len(people)):
-            decoded[i] = values[_call(row, people[i])]
+            picked[i] = by_person[places[i]]
+        for j in some:
+            for count in range(len(values)):
+                values[count] = (fill[j] if count == MISSING else count) - centres[j]
+            _expand(picked, np.uint32(1 << 2 * (j - start)), values, out[j])
+
+
+@inlined
+def _expand(picked: Array, low_bit: int, values: Floats, out: Floats) -> None:
+    """out[i] = values[the call at `low_bit` of picked[i]], by choices that vectorize."""
+    high_bit = np.uint32(low_bit << 1)
+    none, one, two, missing = values[0], values[1], values[2], values[MISSING]
+    for i in range(len(picked)):
+        is_odd = picked[i] & low_bit != 0
+        low, high = one if is_odd else none, missing if is_odd else two
+        out[i] = high if picked[i] & high_bit else low
