@@ -13,7 +13,7 @@ from proxflow.data.design import FeatureRows
 from proxflow.data.records import unpack
 from proxflow.data.table import Csr
 from proxflow.design.cache import BlockCache
-from proxflow.design.dense import DenseRows, HeldRows, StoredRows
+from proxflow.design.dense import DenseRows, HeldRows, MappedRows, StoredRows
 from proxflow.kernels import products
 from proxflow.kernels.lanes import lane_array
 
@@ -117,7 +117,7 @@ class Block:
         """With each entry squared or made positive: `function` must respect products."""
         sparse = [replace(rows, values=function(rows.values)) for rows in self.sparse]
         factors = [function(factors) for factors in self.factors]
-        dense = HeldRows(function(self.dense))
+        dense = MappedRows(self.dense_rows, function)
         return replace(self, dense_rows=dense, sparse=sparse, factors=factors)
 
     def matrix(self, size: int, fit: int) -> Floats:

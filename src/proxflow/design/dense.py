@@ -3,7 +3,7 @@
 The matrix is (1 + features, rows): ones for the intercept, and then the roughly centred columns.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
@@ -46,6 +46,26 @@ class HeldRows:
 
     def tiles(self, used: Ints | slice) -> Tiles:
         yield used, self.matrix[used]
+
+
+@dataclass(frozen=True)
+class MappedRows:
+    rows: DenseRows
+    function: Callable[[Floats], Floats]
+    """It acts on each entry."""
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.rows.shape
+
+    @cached_property
+    def matrix(self) -> Floats:
+        return self.function(self.rows.matrix)
+
+    def tiles(self, used: Ints | slice) -> Tiles:
+        if "matrix" in vars(self):
+            return HeldRows(self.matrix).tiles(used)
+        return ((some, self.function(tile)) for some, tile in self.rows.tiles(used))
 
 
 @dataclass(frozen=True)

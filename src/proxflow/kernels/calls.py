@@ -97,7 +97,7 @@ def decode_calls(
 
 
 @inlined
-def _expand(picked: Array, low_bit: int, values: Floats, out: Floats) -> None:
+def _expand(picked: Array, low_bit: np.uint32, values: Floats, out: Floats) -> None:
     """out[i] = values[the call at `low_bit` of picked[i]], by choices that vectorize."""
     high_bit = np.uint32(low_bit << 1)
     none, one, two, missing = values[0], values[1], values[2], values[MISSING]
