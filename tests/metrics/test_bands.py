@@ -8,13 +8,12 @@ from scored_rows import Blocks, read_blocks
 from proxflow import load
 from proxflow.data.threads import ThreadExecutor
 from proxflow.metrics import Scored, ScoreSource, Task, diagnose
-from proxflow.metrics.bands import with_offset
 from proxflow.results.documents import Details
 
 
 def diagnosed(log_rate, exposure, y, weight=None):
     offset = np.log(exposure)
-    block = with_offset(Scored(0, (log_rate + offset)[:, None, None], y, weight), offset)
+    block = Scored(0, (log_rate + offset)[:, None, None], y, weight, offset)
     source = ScoreSource([Blocks([block], len(y))], read_blocks)
     return diagnose(Task("poisson"), source, ThreadExecutor(1))
 

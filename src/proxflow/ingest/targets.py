@@ -1,11 +1,15 @@
 """Targets of numbers that may be no amounts: classes, or a code for a missing value."""
 
+import re
 from collections.abc import Sequence
 
+from proxflow.data.table import Schema
 from proxflow.errors import ConfigError
 
 FEW_VALUES = 10
 _NINES = (9, 99, 999, 9999, 99999)
+_EVENT = re.compile("status|event|death|dead|died|censor|relapse|recur|fail", re.IGNORECASE)
+_DURATION = re.compile("time(?!stamp)|days|months|years|duration|surv|follow|stop", re.IGNORECASE)
 
 
 def missing_code(values: Sequence[float]) -> int | None:
@@ -26,6 +30,19 @@ def may_be_classes(values: Sequence[float]) -> bool:
 
 def as_text(values: Sequence[float]) -> str:
     return ", ".join(f"{value:.15g}" for value in values)
+
+
+def doubt_about_survival(schema: Schema, classes: int) -> str:
+    """For a target that may say whether an event was seen, beside the time until it."""
+    target, time = schema.target or "", schema.time or ""
+    is_date = any(date.name == time for date in schema.dates)
+    if classes != 2 or is_date or not (_EVENT.search(target) and _DURATION.search(time)):
+        return ""
+    return (
+        f"data.time only orders the folds. If {time!r} is the time until {target!r}, this is "
+        "survival data, which a classifier misreads. It calls for a Cox model, which this version "
+        f"lacks; model.loss: poisson with data.exposure: {time} fits a constant hazard."
+    )
 
 
 def doubt_about_target(values: Sequence[float]) -> str:

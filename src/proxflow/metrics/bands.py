@@ -31,16 +31,6 @@ class Bands:
 
 
 @dataclass(frozen=True)
-class WithOffset(Scored):
-    offset: Floats
-    """(rows,) which the margins include."""
-
-
-def with_offset(block: Scored, offset: Floats | None) -> Scored:
-    return block if offset is None else WithOffset(**vars(block), offset=offset)
-
-
-@dataclass(frozen=True)
 class Ranked:
     """What puts each row in a band, and how much room it takes there."""
 
@@ -58,7 +48,7 @@ def by_prediction(task: Task, block: Scored) -> Ranked:
 
 def by_rate(task: Task, block: Scored) -> Ranked | None:
     """Under a log link, by the prediction for one unit of exposure, which is exp(offset)."""
-    if not isinstance(block, WithOffset) or not task.family.link.multiplies:
+    if block.offset is None or not task.family.link.multiplies:
         return None
     ranked = by_prediction(task, block)
     # Equal rates must stay equal. Their rounding errors would sort them by exposure.

@@ -76,6 +76,7 @@ class Scored:
     """The value, or the index into the task's classes."""
     weight: Floats | None
     offset: Floats | None = None
+    """(rows,) which the margins include."""
 
     @property
     def row_weights(self) -> Floats:

@@ -12,7 +12,7 @@ from proxflow.errors import ProxflowError
 from proxflow.features import Featurizer, featurize, idle_keys, scale
 from proxflow.features.names import remembering
 from proxflow.ingest import format_notes, ingest, ingest_like
-from proxflow.ingest.targets import doubt_about_target, refuse_missing_code
+from proxflow.ingest.targets import doubt_about_survival, doubt_about_target, refuse_missing_code
 from proxflow.metrics import ScoreSource
 from proxflow.model import Model, build_model
 from proxflow.ownership import checksum
@@ -68,6 +68,8 @@ def _size(table: Table) -> str:
 def _split(work: Work) -> Made:
     table, config = work.load("ingest", Table), work.job.config
     _check_tasks(work, table.labels)
+    if doubt := doubt_about_survival(table.schema, len(table.labels.names) if table.labels else 0):
+        work.say(doubt)
     parts = split(table, config.data, config.cv, work.sink, work.executor)
     work.save(parts)
     held = f"; {parts.holdout_rows:,} rows held out" if parts.holdout_rows else ""

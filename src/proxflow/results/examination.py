@@ -1,14 +1,10 @@
 """The passes that look at a chosen model. A run and an estimator make the same ones."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import replace
-from functools import partial
+from collections.abc import Callable
 
 from proxflow.arrays import Ints
-from proxflow.design.blocks import Span
 from proxflow.effects import Fitted, measure_effects
-from proxflow.metrics import Scored, ScoreSource, diagnose, measure
-from proxflow.metrics.bands import with_offset
+from proxflow.metrics import ScoreSource, diagnose, measure
 from proxflow.model import Model, annotated
 from proxflow.results.experiment import Findings
 from proxflow.selection import FittedPath, Outcome, Problem, validation_scores
@@ -24,8 +20,7 @@ def examine(
 ) -> Findings:
     task, executor = outcome.task, problem.executor
     is_validated = len(problem.design.folds.validated) > 0
-    validated = validation_scores(problem, path, outcome)
-    out_of_fold = replace(validated, read=partial(_with_offsets, validated))
+    out_of_fold = validation_scores(problem, path, outcome)
     return Findings(
         outcome=outcome,
         penalty=problem.model.penalty,
@@ -54,15 +49,3 @@ def finished_model(
     weights, executor = outcome.final.weights, problem.executor
     means = fitted.scaling.mean[:, problem.design.folds.full]
     return annotated(fitted.model, weights, means, feature_names, errors, executor)
-
-
-def _with_offsets(source: ScoreSource, span: Span) -> Iterator[Scored]:
-    """A part's blocks come in the order of its rows, once for each fit that it validates."""
-    offsets = span.load().offset
-    for _, part in span.by_part():
-        done = 0
-        for block in source.read(part):
-            first = part.first + done % part.rows
-            own = None if offsets is None else offsets[first : first + len(block.y)]
-            done += len(block.y)
-            yield with_offset(block, own)

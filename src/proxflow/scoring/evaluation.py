@@ -20,7 +20,6 @@ from proxflow.data.store import ZarrSink
 from proxflow.data.table import Coded, Rows, Table, label_indices
 from proxflow.errors import ProxflowError
 from proxflow.metrics import Scored, ScoreSource, measure
-from proxflow.metrics.bands import with_offset
 from proxflow.model import Model
 from proxflow.split import HOLDOUT, Split, SplitChunk
 
@@ -113,4 +112,4 @@ def _unseen(chunks: Iterable[Chunk]) -> Ints:
 
 def _read(chunk: Chunk) -> Iterator[Scored]:
     rows = unpack(_ScoredRows, chunk.load())
-    yield with_offset(Scored(0, rows.margins[:, None], rows.y, rows.weight), rows.offset)
+    yield Scored(0, rows.margins[:, None], rows.y, rows.weight, rows.offset)

@@ -1,6 +1,5 @@
 """The one loop that first-order methods run in: ask for points, make a pass, tell the results."""
 
-from copy import deepcopy
 from dataclasses import dataclass
 from typing import Protocol, Self
 
@@ -58,27 +57,30 @@ class Solution:
     """By the name of a field of `Fit`."""
 
     def record(
-        self, models: Ints, some: Ints, point: Point, progress: Progress, **figures: Array
+        self, models: Ints, theta: Floats, totals: Floats, figures: dict[str, Array]
     ) -> None:
-        """`some` of the running batch, which holds `models`, stop here."""
-        outputs = point.outputs
-        self.theta[:, columns_of(models[some], outputs)] = take_models(point.theta, some, outputs)
-        for at in some:
-            self.histories[models[at]] = progress.totals[:, at]
+        self.theta[:, columns_of(models, theta.shape[1] // len(models))] = theta
+        for model, history in zip(models, totals.T, strict=True):
+            self.histories[model] = history
         for name, values in figures.items():
-            known = self.figures.setdefault(name, np.zeros(len(self.histories), values.dtype))
-            known[models[some]] = values[some]
+            self.figures.setdefault(name, np.zeros(len(self.histories), values.dtype))[models] = (
+                values
+            )
 
 
 def iterate(method: Method, objective: Objective, prover: Prover, stopping: Stopping) -> Solution:
     """Advance all models together, and let those that stop leave the batch."""
     count, outputs = len(method.total), method.point.outputs
-    solution = Solution(deepcopy(method.point.theta), [np.empty(0)] * count, {})
+    solution = Solution(method.point.theta.copy(), [np.empty(0)] * count, {})
     models, running, progress = np.arange(count), np.ones(count, np.bool_), Progress(count)
     while True:
         request = method.ask()
         progress.add(method.total, request.decrement)
-        running &= ~_stop(method, request, prover, stopping, progress, solution, models, running)
+        stopped, figures = _stopped(method, request, prover, stopping, progress, running)
+        if len(stopped):
+            theta = take_models(method.point.theta, stopped, outputs)
+            solution.record(models[stopped], theta, progress.totals[:, stopped], figures)
+            running[stopped] = False
         going, theta = np.flatnonzero(running), request.theta
         if not len(going):
             return solution
@@ -88,40 +90,36 @@ def iterate(method: Method, objective: Objective, prover: Prover, stopping: Stop
             method.keep(going)
             progress.keep(going)
             objective, prover = objective.take(going), prover.take(going)
-            stopping = stopping.take(going)
-            models, running = models[going], running[going]
+            stopping, models, running = stopping.take(going), models[going], running[going]
         repeated = np.tile(np.arange(len(models)), request.copies)
         method.tell((objective.take(repeated) if request.copies > 1 else objective).evaluate(theta))
 
 
-def _stop(
+def _stopped(
     method: Method,
     request: Request,
     prover: Prover,
     stopping: Stopping,
     progress: Progress,
-    solution: Solution,
-    models: Ints,
     running: Mask,
-) -> Mask:
-    """Which running models stop at the present point. They are recorded in `solution`."""
+) -> tuple[Ints, dict[str, Array]]:
+    """The running models that stop at the present point, and their figures."""
     point, total, size = method.point, method.total, stopping.size(method.total)
     relative, unbounded = np.maximum(request.decrement, 0) / size, total < stopping.separated
     settled = progress.estimate(size, point.noise, request.safety) <= stopping.estimated
     stuck = progress.has_stalled(request.patience) | ~(relative > _AT_ROUNDING) | unbounded
     stuck |= progress.steps >= stopping.max_passes
     if not (running & (settled | stuck)).any():
-        return np.zeros_like(running)
+        return np.empty(0, np.int64), {}
     certificate = prover(point)
     gap = certificate.gap / size
-    settled |= gap <= np.minimum(stopping.estimated, stopping.proven) * certificate.is_proof
+    settled |= certificate.is_proof & (gap <= np.minimum(stopping.estimated, stopping.proven))
     converged = (gap <= stopping.proven) & ~unbounded
-    stops = running & (stuck | (settled & converged))
-    solution.record(
-        models, np.flatnonzero(stops), point, progress,
-        objective=total, train_loss=point.loss, optimality=np.sqrt(relative), gap=gap,
-        converged=converged, settled=settled, unbounded=unbounded,
-        drift=certificate.drift, dual_squares=certificate.dual_squares,
-        is_proof=np.full(len(gap), certificate.is_proof),
-    )  # fmt: skip
-    return stops
+    stopped = np.flatnonzero(running & (stuck | (settled & converged)))
+    figures = {
+        "objective": total, "train_loss": point.loss, "optimality": np.sqrt(relative), "gap": gap,
+        "converged": converged, "settled": settled, "unbounded": unbounded,
+        "drift": certificate.drift, "dual_squares": certificate.dual_squares,
+        "is_proof": np.full(len(gap), certificate.is_proof),
+    }  # fmt: skip
+    return stopped, {name: values[stopped] for name, values in figures.items()}

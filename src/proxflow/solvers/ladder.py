@@ -10,6 +10,7 @@ Steps 2 to 4 are repeated for as long as they gain anything.
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -34,9 +35,8 @@ from proxflow.solvers.working_set import (
     solve_on_working_sets,
 )
 
-_TIGHTENING, _MOST_TIGHTENINGS = 0.03, 2
-"""Where a predicted gap proves too low, a descent goes on to this share of it, so many times."""
-_MOST_GROWTHS = 10
+_TIGHTENINGS = (3e-2, 1e-3)
+"""Shares of the gap that a descent goes on to, where its prediction of the gap proved too low."""
 
 
 def solve_smooth(
@@ -82,36 +82,36 @@ def exact_values(problem: Problem, subproblems: Sequence[Subproblem]) -> tuple[F
 def _first_order(
     problem: Problem, subproblems: Sequence[Subproblem], options: Options
 ) -> list[Fit]:
-    """Where the descent's own gap is no proof, a Newton step on the free coordinates gives one."""
-    asked, share = list(subproblems), 1.0
+    """Descend, and where a gap was predicted too low, go on to a smaller one."""
 
-    def descend(problem: Problem, some: Sequence[Subproblem], options: Options) -> list[Fit]:
-        aims = [replace(each, accuracy=_aim(each.accuracy, share, options)) for each in some]
-        fits = solve_on_working_sets(problem, aims, options)
-        solved = [each.at(fit) for each, fit in zip(some, fits, strict=True)]
-        return fits_of(continued(_prove_free, problem, solved, options, needs_proof))
+    def was_mispredicted(fit: Fit) -> bool:
+        return fit.settled and not (fit.is_done or fit.is_proof) and fit.steps < options.max_passes
+
+    now = continued(partial(_descend, 1.0), problem, subproblems, options, lambda fit: True)
+    for share in _TIGHTENINGS if subproblems[0].strength else ():
+        now = continued(partial(_descend, share), problem, now, options, was_mispredicted)
+    return fits_of(now)
+
+
+def _descend(
+    share: float, problem: Problem, subproblems: Sequence[Subproblem], options: Options
+) -> list[Fit]:
+    """To this share of the gap. Where its own gap is no proof, a Newton step gives one."""
 
     def needs_proof(fit: Fit) -> bool:
         return not fit.unbounded and (options.uncentred or not fit.is_proof)
 
-    def was_mispredicted(fit: Fit) -> bool:
-        return (
-            fit.settled and not fit.is_done and not fit.is_proof and fit.steps < options.max_passes
-        )
-
-    asked = continued(descend, problem, asked, options, lambda fit: True)
-    for _ in range(_MOST_TIGHTENINGS * bool(asked[0].strength)):
-        share *= _TIGHTENING
-        asked = continued(descend, problem, asked, options, was_mispredicted)
-    return fits_of(asked)
+    aims = [replace(each, accuracy=_aim(each.accuracy, share, options)) for each in subproblems]
+    fits = solve_on_working_sets(problem, aims, options)
+    solved = [each.at(fit) for each, fit in zip(subproblems, fits, strict=True)]
+    return fits_of(continued(_prove_free, problem, solved, options, needs_proof))
 
 
 def _aim(accuracy: Accuracy, share: float, options: Options) -> Accuracy:
-    """Uncentred columns can have extreme cells, which make the descent's own gap useless."""
-    estimated = accuracy.estimated if np.isfinite(accuracy.estimated) else accuracy.proven**2
-    if options.uncentred:
-        return Accuracy(np.inf, estimated * share**2)
-    return Accuracy(accuracy.proven * share, accuracy.estimated)
+    if not options.uncentred:
+        return Accuracy(accuracy.proven * share, accuracy.estimated)
+    # An extreme cell makes the descent's own gap useless, so the estimate alone must stop it.
+    return Accuracy(np.inf, min(accuracy.estimated, accuracy.proven**2) * share**2)
 
 
 def _prove_free(problem: Problem, subproblems: Sequence[Subproblem], options: Options) -> list[Fit]:
@@ -129,26 +129,17 @@ def _second_order(
     problem: Problem, subproblems: Sequence[Subproblem], options: Options
 ) -> list[Fit]:
     """Newton's method on a working set, which grows until it holds the answer."""
-    now = list(subproblems)
-    last: Ints = np.empty(0, np.int64)
-
-    def solve(problem: Problem, some: Sequence[Subproblem], options: Options) -> list[Fit]:
-        nonlocal last
+    now, pending = list(subproblems), list(range(len(subproblems)))
+    tried: Ints = np.empty(0, np.int64)
+    while some := [now[at] for at in pending]:
         candidates = candidate_coordinates(problem, some)
         working = first_working_set(problem, some, candidates, replace(options, uncentred=True))
-        if np.isin(working, last).all() or not problem.memory.holds_hessian(len(working)):
-            return fits_of(some)
-        last = working
-        return newton(problem, some, working, options)
-
-    now = continued(solve, problem, now, options, lambda fit: True)
-    for _ in range(_MOST_GROWTHS):
-        before = last
-        now = continued(
-            solve, problem, now, options, lambda fit: not (fit.converged or fit.unbounded)
-        )
-        if last is before:
+        if np.isin(working, tried).all() or not problem.memory.holds_hessian(len(working)):
             break
+        tried = np.union1d(tried, working)
+        for at, fit in zip(pending, newton(problem, some, working, options), strict=True):
+            now[at] = now[at].at(fit)
+        pending = [at for at in pending if not now[at].fit.is_done]
     return fits_of(now)
 
 

@@ -9,24 +9,27 @@ terms' sizes is taken as 0, and its effect is added to the gap. The proof is the
 that differs in its last two digits.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from proxflow.arrays import Floats, Mask
-from proxflow.batch import inner, max_by_model
+from proxflow.batch import inner, max_by_model, take_models
 from proxflow.design.exact import dual_sums
 from proxflow.design.objective import RowObjective
 from proxflow.design.point import Point
 from proxflow.design.view import View
 from proxflow.penalties import Uncertainty
 from proxflow.solvers.certificate import Certifier, penalty_gap, without_pressure
+from proxflow.solvers.newton.steps import Stepper, Steps
+from proxflow.solvers.subproblem import Batch, stopping_for
 
 _EPSILON = float(np.finfo(np.float64).eps)
 ALLOWANCE = 64 * _EPSILON
 NOISE = 8 * _EPSILON
 """The same share, up to which a gradient is not worth a step."""
+_MOST_REFINEMENTS = 4
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,8 @@ class Proof:
     balanced: Mask
     """Whether the dual point was feasible on the unpenalized coordinates."""
     dual_squares: Floats
+    reach: Floats
+    """How far the Newton step moves a margin."""
 
 
 def dual_point(objective: RowObjective, theta: Floats, change: Floats, on: View) -> DualPoint:
@@ -89,4 +94,55 @@ def prove(
     trivial = point.loss - certifier.floor + value
     useful = balanced & (gap < trivial)
     gap = np.maximum(np.where(useful, gap, trivial), 0)
-    return Proof(gap, balanced, np.where(useful, shrink**2 * dual.squares, 0))
+    return Proof(gap, balanced, np.where(useful, shrink**2 * dual.squares, 0), dual.reach)
+
+
+def refined_proof(
+    batch: Batch,
+    covered: View,
+    stepper: Stepper,
+    theta: Floats,
+    steps: Steps,
+    wanted: Mask,
+    partial: bool,
+) -> Proof:
+    """Of the `wanted` models; the others get an infinite gap.
+
+    The step is refined from the dual point's own gradient while the gap is too large. If the step
+    is `partial`, on some coordinates only, that can only help until those are balanced.
+    """
+    count, outputs, some = len(wanted), batch.problem.outputs, np.flatnonzero(wanted)
+    best = Proof(np.full(count, np.inf), wanted & False, np.zeros(count), np.zeros(count))
+    if not len(some):
+        return best
+    batch, stepper, steps = batch.take(some), stepper.take(some), steps.take(some, outputs)
+    theta, stopping = (
+        take_models(theta, some, outputs),
+        stopping_for(batch.problem, batch.subproblems, 0),
+    )
+    certifier = replace(batch, view=covered).certifier()
+    places = np.searchsorted(covered.coordinates, batch.view.coordinates)
+
+    def widened(matrix: Floats) -> Floats:
+        out = np.zeros((covered.size, matrix.shape[1]))
+        out[places] = matrix
+        return out
+
+    for refinements in range(_MOST_REFINEMENTS + 1):
+        dual = dual_point(batch.objective, theta, steps.change, covered)
+        proof = prove(certifier, dual, *map(widened, (theta, steps.point, steps.change)))
+        better = proof.gap < best.gap[some]
+        best.gap[some[better]], best.dual_squares[some[better]] = (
+            proof.gap[better],
+            proof.dual_squares[better],
+        )
+        best.balanced[some] |= proof.balanced
+        if not refinements:
+            best.reach[some] = proof.reach
+        allowed = stopping.proven * stopping.size(dual.point.loss + batch.penalty.value(theta))
+        if not ((best.gap[some] > allowed) & ~(best.balanced[some] & partial)).any():
+            break
+        gradient, noise = dual.point.gradient[places], NOISE * dual.magnitude[places]
+        more = stepper.steps(batch.penalty, steps.point, gradient, noise)
+        steps = Steps(more.point, steps.change + more.change, steps.fall)
+    return best
