@@ -48,7 +48,7 @@ class DualSums(Additive):
     gradient: Floats
     """X' w v"""
     magnitude: Floats
-    """|X|' w |v|, to which the rounding of `gradient` is proportional."""
+    """|X|' w |v| on the models' own features. The rounding of `gradient` is in proportion."""
     loss: Floats
     fenchel_gap: Floats
     squares: Floats
@@ -67,7 +67,7 @@ def triangle(rows: Floats) -> Floats:
 def dual_sums(models: Models, step: Floats, other: Features, spans: Iterable[Span]) -> DualSums:
     """`step` is d, laid out like the models' weights."""
     family, losses = models.response.family, models.columns.no_sums()
-    gradient, magnitude = (Accumulator(other.size, step, other) for _ in range(2))
+    gradient, magnitude = (Accumulator(f.size, step, f) for f in (other, models.features))
     gap, squares, blur, reach = np.zeros((4, models.count))
     sizes, step_sizes = np.abs(models.weights), np.abs(step)
     for block, margins, beside in models.margins_beside(other, spans):
@@ -83,7 +83,7 @@ def dual_sums(models: Models, step: Floats, other: Features, spans: Iterable[Spa
         dual = np.where((np.abs(dual) <= _TRACE * terms).all(axis=2, keepdims=True), 0, dual)
         by_row = _padded(weight[..., None] * dual)
         gradient.add(beside, by_row)
-        magnitude.add(beside.mapped(np.abs), np.abs(by_row))
+        magnitude.add(absolute, np.abs(by_row))
         gap += (weight * row_gap).sum(axis=0)
         squares += (weight[..., None] * dual**2).sum(axis=(0, 2))
         cancelling = models.by_model(_product(absolute, sizes)) * weight[..., None]
@@ -157,8 +157,8 @@ def ray_extremes(models: Models, ray: Floats, spans: Iterable[Span]) -> Largest:
 
 
 def _product(block: Block, weights: Floats) -> Floats:
-    out = lane_array(block.dense.shape[1], weights.shape[1], weights.dtype)
-    return block.margins(weights, slice(len(block.dense)), None, out)
+    out = lane_array(block.dense_rows.shape[1], weights.shape[1], weights.dtype)
+    return block.margins(weights, slice(block.dense_rows.shape[0]), None, out)
 
 
 def _padded(by_model: Floats) -> Floats:

@@ -140,7 +140,9 @@ class Models:
         """X'W X weights"""
         reader, sums = self._reader(), Accumulator(len(self.weights), self.weights, self.features)
         for block in reader.blocks(spans):
-            product = block.margins(self.weights, slice(len(block.dense)), None, reader.margins)
+            product = block.margins(
+                self.weights, slice(block.dense_rows.shape[0]), None, reader.margins
+            )
             targets = self.response.targets(block.stored, block.run)
             product *= self.columns.table[targets.stratum] * targets.weight[:, None]
             sums.add(block, product)

@@ -19,10 +19,10 @@ from proxflow.solvers.stopping import Stopping
 
 _RELAXATION = 0.8
 """The least share of its Lipschitz estimate that a model keeps from one step to the next."""
-_FAST_PROGRESS = 0.1
-"""Where a plain step cuts the decrement to this share, momentum would only overshoot."""
-_GOOD_PROGRESS = 0.3
-"""While two steps cut most decrements to this share, the preconditioner is good enough."""
+_GOOD_PROGRESS = 0.5
+"""While a step cuts most decrements to this share, the preconditioner is good enough."""
+_BLOCK_STEP_EVERY = 4
+"""In a long descent. More often would cost the momentum more than it gains."""
 _NEGLIGIBLE = 0.02
 """Of the distance from the optimum that is aimed for."""
 _LIPSCHITZ_RANGE = (0.05, 1e25)
@@ -56,17 +56,19 @@ class ProxNewton:
         self._negligible = _NEGLIGIBLE * aim * stopping.size(self.total)
         self._lipschitz: Floats = np.ones(count)
         self._trail = Trail.at_rest(start.theta, count)
-        self._decrements: Floats = np.zeros((3, count))
-        """The latest, newest first."""
+        self._decrement: Floats = np.zeros(count)
         self._plain = np.ones(count, np.bool_)
         self._rejected = np.zeros(count, np.bool_)
         self._steps = self._measured_at = 0
+        self._is_slow = False
 
     def ask(self) -> Request:
-        if self._is_stale():
+        age = self._steps - self._measured_at
+        is_old = age >= max(self._preconditioner.lifetime, self._measured_at / 4)
+        if is_old and (self._is_slow or self._preconditioner.is_newton):
             self._measure()
         point, penalty, preconditioner = self.point, self._penalty, self._preconditioner
-        last = self._decrements[0]
+        last = self._decrement
         # A proof can need more than the estimate did, and then so does each step.
         negligible = (
             np.minimum(self._negligible, _NEGLIGIBLE * last) if self._steps else self._negligible
@@ -77,11 +79,11 @@ class ProxNewton:
         decrement = self._trail.decrement * np.maximum(self._lipschitz, 1)
         blind = self._lipschitz > _LOST_IN_ROUNDING
         decrement = np.where(blind, np.maximum(decrement, last), decrement)
-        racing = preconditioner.is_dense & (decrement < _FAST_PROGRESS * last)
-        racing |= preconditioner.is_newton
-        self._plain = self._rejected | racing | (self._trail.curvatures[0] <= 0)
-        self._decrements = np.array([decrement, last, self._decrements[1]])
-        ahead = self._trail.ahead(self._plain, penalty.corners())
+        self._plain = self._rejected | preconditioner.is_newton | (self._trail.curvatures[0] <= 0)
+        self._is_slow = self._steps > 0 and bool(np.mean(decrement < _GOOD_PROGRESS * last) <= 0.5)
+        self._decrement, ahead = decrement, self._trail.ahead(self._plain, penalty.corners())
+        if self._steps > _BLOCK_STEP_EVERY and (self._steps + 1) % _BLOCK_STEP_EVERY == 0:
+            self._step_block_alone(ahead, negligible)
         ahead = penalty.box.clip(ahead) if penalty.box else ahead
         return Request(ahead, decrement, preconditioner.safety, preconditioner.patience)
 
@@ -106,15 +108,23 @@ class ProxNewton:
         self._trail = self._trail.take(models, outputs)
         self.total, self._lipschitz = self.total[models], self._lipschitz[models]
         self._negligible, self._plain = self._negligible[models], self._plain[models]
-        self._decrements, self._rejected = self._decrements[:, models], self._rejected[models]
+        self._decrement, self._rejected = self._decrement[models], self._rejected[models]
 
-    def _is_stale(self) -> bool:
-        age = self._steps - self._measured_at
-        if age < max(self._preconditioner.lifetime, self._measured_at / 4):
-            return False
-        newest, _, oldest = self._decrements
-        progressing = self._steps < 3 or np.mean(newest < _GOOD_PROGRESS * oldest) > 0.5
-        return self._preconditioner.is_newton or not progressing
+    def _step_block_alone(self, ahead: Floats, negligible: Floats) -> None:
+        """For the models that only lack their proof, move none but the block's coordinates.
+
+        Each step of the many rare features jolts the gradient of the frequent ones, and a lasso's
+        gap is set by its one worst KKT ratio.
+        """
+        point, preconditioner = self.point, self._preconditioner
+        settled = preconditioner.safety * _NEGLIGIBLE * self._decrement < self._negligible
+        columns = (settled & ~self._rejected).repeat(point.outputs)
+        if preconditioner.block and not preconditioner.is_dense and columns.any():
+            stepped = preconditioner.step(
+                point, Pace(np.ones(len(settled)), negligible), self._penalty
+            )
+            stepped[preconditioner.block.size :] = point.theta[preconditioner.block.size :]
+            ahead[:, columns] = stepped[:, columns]
 
     def _measure(self) -> None:
         self._preconditioner = self._curvature.measure(self.point.theta, self._steps)

@@ -62,9 +62,13 @@ def dual_point(objective: RowObjective, theta: Floats, change: Floats, on: View)
     work = partial(dual_sums, objective.models(theta), step, on.features)
     cost = 8 * RowObjective(training, on, objective.fits, objective.smoothing).nanoseconds
     sums, total = training.sweep.run("proof", work, cost), training.total[objective.fits]
-    gradient, magnitude = (
-        on.gradient(a, fits, training.total) for a in (sums.gradient, sums.magnitude)
+    gradient = on.gradient(sums.gradient, fits, training.total)
+    # A feature outside the view gets no allowance. If it needs one, it joins the working set.
+    magnitude, places = (
+        np.zeros_like(gradient),
+        on.coordinates.searchsorted(objective.view.coordinates),
     )
+    magnitude[places] = objective.view.gradient(sums.magnitude, fits, training.total)
     point = objective.point(theta, gradient, sums.loss)
     noise = point.noise + 4 * _EPSILON * np.sqrt(sums.blur) / total
     point = Point(theta, point.loss, gradient, point.duals, noise, point.rounding)
