@@ -111,7 +111,7 @@ def test_later_files_and_overrides_replace_single_keys(tmp_path):
         ("model: ridge", ["model", "keys and values"]),
         ("features: {hash_bits: 40}", ["features.hash_bits", "26"]),
         ("cluster: {memory: lots}", ["cluster.memory", "2GB"]),
-        ("cv: {folds: 1}", ["cv.folds", "2 or more"]),
+        ("cv: {outer: 1}", ["cv.outer", "from 2 to 20"]),
         ("  test: t.csv\n  holdout: 0.2", ["line 5", "data.holdout", "data.test"]),
         ("  target: z", ["line 4", "data.target is given twice"]),
         ("model: [", ["line 4", "not valid YAML"]),

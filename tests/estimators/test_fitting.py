@@ -11,7 +11,7 @@ from scipy import sparse
 from sklearn import linear_model
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.metrics import mean_squared_error
-from sklearn.model_selection import GroupKFold, KFold, ShuffleSplit, TimeSeriesSplit
+from sklearn.model_selection import GroupKFold, KFold, TimeSeriesSplit
 from sklearn.svm import SVC
 
 from proxflow import ProxClassifier, ProxClassifierCV, ProxflowError, ProxRegressor, ProxRegressorCV
@@ -200,8 +200,7 @@ def test_a_failed_fit_leaves_no_model():
         (ProxRegressor(), {"sample_weight": -WEIGHT}, "weight"),
         (ProxRegressor(), {"sample_weight": "wieght"}, "^sample_weight: X has no column"),
         (ProxRegressor(loss="poisson"), {"exposure": 0 * WEIGHT}, "above 0"),
-        (ProxRegressorCV(cv=1), {}, "^cv: "),
-        (ProxRegressorCV(cv=ShuffleSplit(5, random_state=0)), {}, "no row twice"),
+        (ProxRegressorCV(cv=-1), {}, "^cv: "),
         (ProxRegressorCV(cv=[(range(90), range(80, 120))]), {}, "tests a training row"),
         (ProxRegressorCV(metric="auc"), {}, "^metric: "),
         (ProxClassifier(loss="squared"), {}, "regressor"),

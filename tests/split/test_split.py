@@ -159,7 +159,6 @@ def test_a_row_of_weight_zero_is_as_good_as_absent():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"folds": 1}, "cv.folds: one fold"),
         ({"folds": 7}, "6 rows are too few for 7 folds"),
         ({"group": list("aabbcc")}, "'group' has 3 distinct values"),
         ({"time": [1, 2, 3, 4, 5, 5]}, "5 folds need 6"),

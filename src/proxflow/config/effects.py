@@ -52,6 +52,11 @@ CONDITIONS = (
     ),
     Condition("solver.step", "method: fista, ista or gd", lambda c: c.solver.method != "auto"),
     Condition("cv.rule", "a penalty", _penalized),
+    Condition(
+        "cv.stability",
+        "a penalty that selects, such as lasso",
+        lambda c: c.model.penalty not in ("ridge", "none"),
+    ),
 )
 
 
@@ -115,6 +120,26 @@ def refusal(config: Config) -> ConfigError | None:
         return ConfigError(
             "cv.folds",
             "with 0 folds nothing can choose lambda. Give model.lambdas one value, or use folds.",
+        )
+    return _validation_refusal(config)
+
+
+def _validation_refusal(config: Config) -> ConfigError | None:
+    cv, is_tuned = config.cv, config.model.threshold == "auto"
+    needs_folds = {
+        "cv.repeats": cv.repeats > 1,
+        "cv.outer": cv.outer > 0,
+        "cv.predictions": cv.predictions,
+        "model.threshold": is_tuned,
+    }
+    for key, is_set in needs_folds.items():
+        if is_set and not cv.folds:
+            return ConfigError(key, f"{setting(config, key)} needs cross-validation, with folds.")
+    if is_tuned and cv.metric in ("precision", "recall", "fdr"):
+        return ConfigError(
+            "model.threshold",
+            f"the best {cv.metric} comes from calling all rows positive, or almost none. Set "
+            "cv.metric to f1, or give a threshold.",
         )
     return None
 

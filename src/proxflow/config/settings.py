@@ -162,7 +162,7 @@ class ModelConfig(Section):
     bounds: dict[str, tuple[float | None, float | None]] = {}
     intercept: bool = True
     class_weight: Literal["none", "balanced"] | dict[str, Positive] = "none"
-    threshold: Share = 0.5
+    threshold: Share | Auto = 0.5
     max_features: PositiveInt | None = None
     relax: bool = False
 
@@ -177,6 +177,12 @@ class CvConfig(Section):
     seed: int = Field(default=0, ge=0)
     metric: MetricName = "loss"
     rule: Literal["best", "1se"] = "best"
+    repeats: int = Field(default=1, ge=1, le=100)
+    outer: Annotated[
+        int, _such_that(lambda count: count == 0 or 2 <= count <= 20, "0, or from 2 to 20")
+    ] = 0
+    stability: int = Field(default=0, ge=0, le=500)
+    predictions: bool = False
 
 
 class SolverConfig(Section):

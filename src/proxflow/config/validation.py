@@ -146,8 +146,6 @@ def _check_data(config: Config) -> None:
         raise ConfigError("data.path", "missing. Name the file, glob or folder to train on.")
     if data.test and data.holdout is not None:
         raise ConfigError("data.holdout", "data.test is set too. Keep one of them.")
-    if config.cv.folds == 1:
-        raise ConfigError("cv.folds", "one fold cannot validate. Use 2 or more, or 0 for none.")
 
 
 def _check_bounds(config: Config) -> None:

@@ -13,27 +13,47 @@ from proxflow.data.table import Csr, Labels
 class Resampling:
     """Each row lies in one part, and a fit is a choice of parts: never a copy of rows.
 
-    Fit v < V is fold v. The last fit is on the full data and validates on nothing.
+    The fits are, in order: the folds of every repeat, and the fit on the full data; for each outer
+    fold, as many inner folds, and the fit on all its training rows; and the half-samples.
     """
 
     trains: Mask
     """(parts, fits)"""
     validates: Mask
     """(parts, fits); a part may validate several fits."""
+    outer: int = 0
+    half_samples: int = 0
 
     @property
     def fits(self) -> int:
         return int(self.trains.shape[1])
 
     @property
+    def on_path(self) -> int:
+        """So many fits are made at every lambda. Half-samples are made at the chosen one only."""
+        return self.fits - self.half_samples
+
+    @property
     def full(self) -> int:
         """The fit on the full data, which gives the final model."""
-        return self.fits - 1
+        return self.on_path // (1 + self.outer) - 1
 
     @property
     def validated(self) -> Ints:
-        """The fits that are scored on rows which they do not train on."""
-        return np.flatnonzero(self.validates.any(axis=0))
+        """The folds whose scores choose lambda."""
+        return np.arange(self.full)
+
+    @property
+    def searches(self) -> list[tuple[Ints, int]]:
+        """The folds that choose a lambda, and the fit that they choose it for: first on the full
+        data, and then within each outer fold."""
+        firsts = range(0, self.on_path, self.full + 1)
+        return [(first + self.validated, first + self.full) for first in firsts]
+
+    def name_of(self, fit: int) -> str:
+        if fit <= self.full:
+            return "the full data" if fit == self.full else f"fold {fit}"
+        return "a fold of cv.outer" if fit < self.on_path else "a half-sample of cv.stability"
 
 
 @dataclass(frozen=True)

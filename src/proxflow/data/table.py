@@ -79,6 +79,8 @@ class Rows:
     fold: Coded | None = None
     """Like the weight, offset, group and time, it is never missing."""
     calls: Calls | None = None
+    skipped: Ints | None = None
+    """For each row, the earlier rows of its block of input that were dropped."""
 
 
 @dataclass(frozen=True)
@@ -253,6 +255,10 @@ class ColumnNotes:
         return tuple(filterfalse(others.__contains__, self.names))
 
 
+Drops = tuple[tuple[int, ...], ...]
+"""For each block of input that lost rows: how many were kept, and dropped, up to its end."""
+
+
 @dataclass(frozen=True)
 class Table:
     """Rows with a missing target are dropped and counted."""
@@ -265,6 +271,13 @@ class Table:
     notes: ColumnNotes
     level_orders: Mapping[str, Strings] = field(default_factory=dict)
     """By column, where its type declares one. They are values, so the schema does not hold them."""
+    drops: Drops = ()
+
+
+def input_rows(drops: Drops, kept: Ints) -> Ints:
+    """For these rows of a table, their numbers in the input, less `Rows.skipped`."""
+    ends, dropped = np.array([(0, 0), *drops]).T
+    return np.asarray(kept + dropped[np.searchsorted(ends, kept, side="right") - 1])
 
 
 def label_indices(target: Floats | Coded, labels: Labels) -> Ints:

@@ -19,7 +19,7 @@ def class_weights(design: Design, by_part: PartTotals, model: ModelConfig) -> Fl
     assert labels is not None and by_part.class_weight is not None
     totals = by_part.class_weight.T @ folds.trains
     for absent, fit in np.argwhere(totals <= 0)[:1]:
-        where = "" if fit == folds.full else f" in fold {fit}"
+        where = "" if fit == folds.full else f" in {folds.name_of(fit)}"
         raise ProxflowError(
             f"The class {labels.names[absent]!r} has no training rows{where}. Add rows of it, "
             "merge it with another class or drop it, or choose other folds."

@@ -28,13 +28,13 @@ class Sweep:
         self.driver_threads = min(executor.budget.slots, this_machine().cores)
         self.passes = 0.0
         factors = scaling.row_factors or (None,) * len(design.chunks)
-        self._chunks = [
+        self.chunks = [
             Span(position, chunk, factors[position], 0, chunk.rows)
             for position, chunk in enumerate(design.chunks)
             if chunk.rows
         ]
-        self.rows = sum(span.rows for span in self._chunks)
-        self.most_rows = max(span.rows for span in self._chunks)
+        self.rows = sum(span.rows for span in self.chunks)
+        self.most_rows = max(span.rows for span in self.chunks)
         self.spans = self._even_spans(executor.budget.slots)
 
     def run(
@@ -49,8 +49,8 @@ class Sweep:
         spans = spans or self.spans
         share = sum(span.rows for span in spans) / self.rows
         self.passes += share
-        if nanoseconds * share < _NOT_WORTH_SENDING and len(self._chunks) <= _SPANS_PER_SLOT:
-            return work(self._chunks if share == 1 else spans)
+        if nanoseconds * share < _NOT_WORTH_SENDING and len(self.chunks) <= _SPANS_PER_SLOT:
+            return work(self.chunks if share == 1 else spans)
         return self.executor.reduce(name, spans, work, merge)
 
     def sample(self, rows: float) -> Sequence[Span]:
@@ -63,18 +63,18 @@ class Sweep:
 
     def _even_spans(self, slots: int) -> Sequence[Span]:
         """Few chunks would leave slots idle, so they are cut where the slots' shares meet."""
-        if len(self._chunks) >= _SPANS_PER_SLOT * slots * 2:
-            return self._chunks
+        if len(self.chunks) >= _SPANS_PER_SLOT * slots * 2:
+            return self.chunks
         edges = np.linspace(0, self.rows, max(min(slots, self.rows // _LEAST_SPAN), 1) + 1)
         return self._cut(edges[:-1].astype(int).tolist(), edges[1:].astype(int).tolist())
 
     def _cut(self, firsts: list[int], lasts: list[int]) -> list[Span]:
-        starts = [0, *accumulate(span.rows for span in self._chunks)]
+        starts = [0, *accumulate(span.rows for span in self.chunks)]
         spans = []
         for first, last in zip(firsts, lasts, strict=True):
             index = int(np.searchsorted(starts, first, side="right")) - 1
             while starts[index] < last:
-                chunk, start = self._chunks[index], starts[index]
+                chunk, start = self.chunks[index], starts[index]
                 spans.append(
                     replace(chunk, first=max(first - start, 0), last=min(last - start, chunk.rows))
                 )

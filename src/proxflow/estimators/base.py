@@ -2,12 +2,13 @@
 
 import logging
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pyarrow as pa
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -39,7 +40,9 @@ from proxflow.model import Model
 from proxflow.model.model import REASON
 from proxflow.model.reasons import check_count
 from proxflow.results.examination import examine, finished_model
-from proxflow.selection import Outcome, conclude, fit_path, pose, resolve_task
+from proxflow.scoring.out_of_fold import as_table
+from proxflow.selection import Outcome, conclude, fit_path, pose, resolve_task, validation_scores
+from proxflow.selection.out_of_fold import OutOfFold, out_of_fold
 
 _PARAMETERS = {
     "model.loss": "loss",
@@ -114,6 +117,8 @@ class ProxEstimator(BaseEstimator):  # type: ignore[misc]
     def _fit(self, X: Any, y: Any, splitter: Any = None, **beside: Any) -> Self:
         if hasattr(self, "model_"):
             del self.model_  # A failed fit must not leave the old model half replaced.
+        if hasattr(self, "cv_predictions_"):
+            del self.cv_predictions_
         keys = {key: name for key, name in _PARAMETERS.items() if hasattr(self, name)}
         keys["model.lambdas"] = self._lambda_parameter
         settings = check_settings(self.settings, keys | _ARGUMENTS)
@@ -155,6 +160,10 @@ class ProxEstimator(BaseEstimator):  # type: ignore[misc]
             names = partial(arrange(prepared, self.n_features_in_).names, self._names)
             findings = examine(fitted, problem, path, outcome, names)
             model = finished_model(fitted, problem, path, outcome, names)
+            if config.cv.predictions:
+                scores = validation_scores(problem, path, outcome)
+                pieces = out_of_fold(problem, scores, prepared.table, prepared.split)
+                self.cv_predictions_ = _as_columns(model, pieces, samples.classes)
         self._described = Described.of(type(self).__name__, config, model, findings)
         if samples.classes is not None:
             self.classes_ = samples.classes
@@ -223,6 +232,14 @@ class ProxEstimator(BaseEstimator):  # type: ignore[misc]
     def _reads_offsets(self) -> bool:
         schema, names = self.model_.description.schema, getattr(self, "feature_names_in_", ())
         return schema.offset in names or schema.exposure in names
+
+
+def _as_columns(
+    model: Model, pieces: Iterable[OutOfFold], classes: Array | None
+) -> dict[str, Array]:
+    labels = model.classes if classes is None else classes
+    table = pa.concat_tables(as_table(model, lines, labels) for lines in pieces)
+    return {name: table[name].to_numpy() for name in table.column_names}
 
 
 def _check_exposure(family: Family | None) -> None:

@@ -25,6 +25,10 @@ from proxflow.families import Family, automatic_loss, family_named
 from proxflow.model import Model
 from proxflow.selection import Outcome
 
+_DIVIDING_KEYS = {
+    "data.fold", "data.time", "data.fraction", "cv.repeats", "cv.outer", "cv.stability",
+}  # fmt: skip
+
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class _OneLambda(ProxEstimator):
@@ -97,7 +101,7 @@ class _CrossValidated(ProxEstimator):
             overrides["cv.seed"] = int.from_bytes(self.random_state.bytes(4))
         if self._splitter is not None:
             overrides["cv.folds"] = None
-            for key in {"data.fold", "data.time", "data.fraction"} & set(self.settings or ()):
+            for key in _DIVIDING_KEYS & set(self.settings or ()):
                 raise ConfigError("cv", f"with {key}, it must be a number of folds.")
         return overrides
 
@@ -108,11 +112,23 @@ class _CrossValidated(ProxEstimator):
         self.intercept_path_ = self._per_output(outcome.path_intercepts, axis=1)
         self.cv_scores_ = dict(outcome.scores.metrics)
         self.cv_results_ = _results(outcome)
+        self.nested_scores_ = outcome.nested
+        self.stability_ = None
+        if outcome.stability is not None:
+            places = arrange(prepared, self.n_features_in_).places
+            shown = places < self.coef_.shape[-1]
+            self.stability_ = np.zeros(self.coef_.shape[-1])
+            self.stability_[places[shown]] = outcome.stability[shown]
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class _Classifier(ClassifierMixin, ProxEstimator):  # type: ignore[misc]
     class_weight: Any = None
+
+    @property
+    def threshold_(self) -> float:
+        """With two classes, the probability above which a row is called `classes_[1]`."""
+        return self.model_.task.threshold
 
     def predict(self, X: Any, *, offset: Any = None) -> Any:
         """The label of each row."""

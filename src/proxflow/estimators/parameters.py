@@ -48,7 +48,7 @@ def check_settings(settings: Any, parameters: Mapping[str, str]) -> Mapping[str,
             raise ConfigError(place, "keys are dotted, as in {'features.ngrams': 2}.")
         if key not in KEYS:
             raise ConfigError(place, unknown_key(str(key), KEYS))
-        if key.startswith("cv."):
+        if key.startswith("cv.") and "cv.folds" not in parameters:
             raise ConfigError(place, "this key needs a cross-validated estimator.")
     return settings or {}
 

@@ -20,7 +20,7 @@ from proxflow.features.origins import trace
 from proxflow.features.room import require_room
 from proxflow.features.sorting import occurrences, sort_with_order
 from proxflow.progress import progress
-from proxflow.split import Split, SplitChunk
+from proxflow.split import Split, SplitChunk, in_part_order
 
 _BYTES_PER_ADDRESS = 8 + 4 + 1
 """A count, a flag, and the slot that later stages look it up by."""
@@ -86,7 +86,7 @@ class _Encoder:
 
     def __call__(self, piece: SplitChunk) -> list[_Stored]:
         rows, part = piece.load()
-        order = np.argsort(part, kind="stable")[np.count_nonzero(part < 0) :]
+        order = in_part_order(part)
         return [
             self._store(piece, k, self._with_targets(encoded, rows, part))
             for k, encoded in enumerate(self.featurizer.encode(Batch(rows, order), self.budget))

@@ -1,7 +1,7 @@
 """Small chunks joined into larger ones, since every later stage pays for each chunk."""
 
 from collections.abc import Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,11 @@ from proxflow.ingest.levels import from_strings, to_strings
 
 def merge_rows(parts: Sequence[Rows]) -> Rows:
     """The rows of all the parts, in their order."""
+    if any(part.skipped is not None for part in parts):
+        parts = [
+            replace(part, skipped=np.zeros(part.count, int)) if part.skipped is None else part
+            for part in parts
+        ]
     return Rows(**{f.name: _merged([getattr(p, f.name) for p in parts]) for f in fields(Rows)})
 
 

@@ -48,6 +48,8 @@ class Gathered:
     filled: Ints
     """Values in each numeric column, in the blocks that gave no profile of it."""
     chunks: list[Chunk] = field(default_factory=list)
+    drops: list[tuple[int, int]] = field(default_factory=list)
+    kept: int = 0
     dropped: int = 0
     labels: SeenLabels = field(default_factory=dict)
     profiles: dict[str, Profile] = field(default_factory=dict)
@@ -58,7 +60,9 @@ class Gathered:
         self.chunks += [block.chunk] if block.chunk else []
         if (found := block.findings) is None:
             return
+        self.kept += found.kept
         self.dropped += found.dropped
+        self.drops += [(self.kept, self.dropped)] if found.dropped else []
         self.labels = merge_labels(self.labels, found.labels or {})
         self.filled += found.filled
         for name, profile in found.profiles.items():
@@ -185,4 +189,5 @@ def _table(plan: RowPlan, gathered: Gathered, notes: ColumnNotes) -> Table:
     seen = {name: GapColumn(name, in_order(gaps)) for name, gaps in gathered.gaps.items() if gaps}
     schema = replace(plan.schema, gaps=tuple((seen | known).values()))
     labels = sorted_labels(gathered.labels, schema.target or "", schema.numeric_target)
-    return Table(schema, tuple(gathered.chunks), labels, gathered.dropped, notes)
+    chunks, drops = tuple(gathered.chunks), tuple(gathered.drops)
+    return Table(schema, chunks, labels, gathered.dropped, notes, drops=drops)

@@ -60,6 +60,7 @@ class RowPlan:
 class Findings:
     """What the driver learns from one block."""
 
+    kept: int
     dropped: int
     labels: SeenLabels | None
     filled: Ints
@@ -76,10 +77,14 @@ def build_rows(cells: Cells, plan: RowPlan) -> tuple[Rows, Findings]:
     schema = plan.schema
     _require_panel(cells, schema)
     columns = Columns(cells, schema, plan.missing, plan.unsettled)
-    target, labels = None, None
+    target, labels, skipped = None, None, None
     if schema.target:
         target, labels, labelled = read_target(columns, schema.target, schema.numeric_target)
-        columns.cells = cells if labelled.all() else _only(cells, labelled)
+        if not labelled.all():
+            columns.cells, skipped = (
+                _only(cells, labelled),
+                np.cumsum(~labelled, dtype=np.int64)[labelled],
+            )
     seconds = {date.name: columns.seconds(date.name, date.day_first) for date in schema.dates}
     numeric, filled = _numeric(columns, plan, seconds)
     rows = Rows(
@@ -95,12 +100,14 @@ def build_rows(cells: Cells, plan: RowPlan) -> tuple[Rows, Findings]:
         time=_complete(columns, schema.time, seconds) if schema.time else None,
         fold=_complete_codes(columns, schema.fold) if schema.fold else None,
         calls=columns.cells.calls,
+        skipped=skipped,
     )
     watched = _watch(Columns(cells, schema, plan.missing, ()), plan)
     profiles = columns.profiles | watched
     filled[np.fromiter(map(profiles.__contains__, schema.numeric), bool)] = 0
     dropped = cells.count - rows.count
-    return rows, Findings(dropped, labels, filled, profiles, columns.faults, columns.gaps_seen)
+    faults, gaps = columns.faults, columns.gaps_seen
+    return rows, Findings(rows.count, dropped, labels, filled, profiles, faults, gaps)
 
 
 def _only(cells: Cells, kept: Mask) -> Cells:

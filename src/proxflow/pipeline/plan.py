@@ -15,14 +15,14 @@ from proxflow.pipeline.cache import FITS, key_of
 from proxflow.pipeline.inputs import Inputs
 
 VERSIONS = {
-    "ingest": 5,
-    "ingest_test": 5,
-    "split": 2,
-    "featurize": 4,
+    "ingest": 6,
+    "ingest_test": 6,
+    "split": 3,
+    "featurize": 5,
     "scale": 2,
-    "fit": 2,
-    "aggregate": 5,
-    "leaderboard": 2,
+    "fit": 3,
+    "aggregate": 6,
+    "leaderboard": 3,
 }
 """Raise a stage's version with any change to what it writes. Later stages follow by themselves."""
 STAGES = tuple(stage for stage in VERSIONS if stage != "leaderboard")
@@ -35,7 +35,11 @@ def _section(name: str, *, but: Iterable[str] = ()) -> tuple[str, ...]:
 
 
 _READING = _section("data", but=("path", "samples", "test", "holdout", "fraction", "positive"))
-_SPLITTING = ("data.holdout", "data.fraction", "cv.folds", "cv.seed")
+_SPLITTING = (
+    "data.holdout",
+    "data.fraction",
+    *_section("cv", but=("metric", "rule", "predictions")),
+)
 _FEATURIZING = _section("features", but=("scaling", "idf"))
 _ONE_FIT = (
     *_section("model", but=("lambdas", "threshold", "max_features", "relax")),

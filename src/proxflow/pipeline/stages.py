@@ -26,6 +26,7 @@ from proxflow.results import write_experiment
 from proxflow.results.examination import examine, finished_model
 from proxflow.results.wording import counted, number
 from proxflow.scoring import score_table
+from proxflow.scoring.out_of_fold import write_predictions
 from proxflow.selection import (
     FitCache,
     FittedPath,
@@ -35,7 +36,9 @@ from proxflow.selection import (
     fit_path,
     pose,
     resolve_task,
+    validation_scores,
 )
+from proxflow.selection.out_of_fold import out_of_fold
 from proxflow.split import Split, split
 
 
@@ -175,6 +178,9 @@ def _aggregate(work: Work) -> Made:
     test = _test_scores(work, model, table)
     write_experiment(folder, examine(trained, problem, path, outcome, names, test))
     finished_model(trained, problem, path, outcome, names).save(folder / "model")
+    if config.cv.predictions:
+        scores = validation_scores(problem, path, outcome)
+        write_predictions(folder, model, out_of_fold(problem, scores, table, parts))
     sums = {str(file.relative_to(folder)): checksum(file) for file in files_in(folder)}
     chosen = f"lambda {number(outcome.scores.lambdas[outcome.chosen], 3)}"
     if (metric := config.cv.metric) in outcome.cv:

@@ -9,7 +9,7 @@ from typing import Any
 from proxflow.config.settings import Config
 from proxflow.errors import ProxflowError, redact
 from proxflow.results.documents import EXPERIMENTS, Standing, Summary
-from proxflow.results.leaderboard import rank, write_leaderboard
+from proxflow.results.leaderboard import nested_scores, rank, write_leaderboard
 from proxflow.results.provenance import package_versions, public_config
 
 
@@ -51,7 +51,11 @@ def assemble(folder: Path, entries: Sequence[Entry], run: Run) -> None:
             shutil.copytree(source, folder / EXPERIMENTS / standing.id)
             standing.summary.write(folder / EXPERIMENTS / standing.id)
     shutil.copytree(folder / EXPERIMENTS / best.id, folder, dirs_exist_ok=True)
-    whole_run = {"fits_computed": run.fits_computed, "seconds": dict(run.seconds)}
+    whole_run = {
+        "fits_computed": run.fits_computed,
+        "seconds": dict(run.seconds),
+        "nested": nested_scores(board) if best.summary.outer_folds else {},
+    }
     best.summary.model_copy(update=whole_run).write(folder)
     write_leaderboard(folder, board)
     for experiment in (folder / EXPERIMENTS).iterdir():

@@ -31,6 +31,8 @@ def _model(summary: Summary, details: Details, board: Leaderboard) -> Iterator[s
         yield f"  {wording.contest(summary, details, board)}"
     if summary.positive is not None:
         yield f"  The positive class is {summary.positive!r}."
+    if summary.config["model"].get("threshold") == "auto":
+        yield f"  The tuned threshold is {number(summary.threshold)}."
 
 
 def _scores(summary: Summary, details: Details, board: Leaderboard) -> Iterator[str]:
@@ -43,6 +45,8 @@ def _scores(summary: Summary, details: Details, board: Leaderboard) -> Iterator[
         )
         heading = wording.validation_name(details, board)
         columns.append([heading, *(score.removesuffix(" +- n/a") for score in scores)])
+    if summary.nested:
+        columns.append(["nested", *(number(summary.nested.get(name)) for name in names)])
     if summary.test:
         columns.append(["test", *(number(summary.test.get(name)) for name in names)])
     padded = [[cell.ljust(max(map(len, column))) for cell in column] for column in columns]

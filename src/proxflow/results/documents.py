@@ -47,6 +47,13 @@ class Document(Record):
         raise ProxflowError(f"{path} {problem}. Delete its folder and run the config again.")
 
 
+class OuterFold(Record):
+    lambda_: Number = Field(serialization_alias="lambda", validation_alias="lambda")
+    inner: dict[str, Number]
+    """The scores that chose it."""
+    outer: dict[str, Number]
+
+
 class Summary(Document):
     """From `name` on, the fields describe a run, and are filled in when it is published."""
 
@@ -76,6 +83,9 @@ class Summary(Document):
     passes: int
     cv: dict[str, Number]
     cv_error: dict[str, Number]
+    nested: dict[str, Number] = {}
+    outer_folds: list[OuterFold] = []
+    threshold: Number = None
     test: dict[str, Number]
     warnings: list[str]
     name: str = ""

@@ -13,7 +13,7 @@ from proxflow.data.design import Design, Scaling
 from proxflow.data.table import ColumnNote, ColumnNotes, Table
 from proxflow.metrics import Diagnostics, metric_names
 from proxflow.results.coefficients import Coefficients
-from proxflow.results.documents import Details, Diagnosed, Summary, ValidationCurve
+from proxflow.results.documents import Details, Diagnosed, OuterFold, Summary, ValidationCurve
 from proxflow.results.effects import strongest_effects, write_effects
 from proxflow.spreadsheet import write_csv
 
@@ -34,7 +34,7 @@ class Findings:
     design: Design
     scaling: Scaling
     feature_names: Callable[[Ints], list[str]]
-    """Called once, with the sorted indices of the features that are ever non-zero."""
+    """Of the features at some sorted indices. A call may cost a pass."""
     diagnostics: Diagnostics
     diagnosed_on: Diagnosed
     effects: "Effects"
@@ -56,6 +56,8 @@ def write_experiment(folder: Path, findings: Findings) -> None:
     write_effects(folder, findings.effects, findings.outcome.task, coefficients.outputs)
     write_csv(folder / "cv.csv", _fits(findings.outcome))
     write_csv(folder / "columns.csv", _columns(findings.table.notes))
+    if (stability := findings.outcome.stability) is not None:
+        write_csv(folder / "stability.csv", _stable_features(stability, findings.feature_names))
     _details(findings, coefficients).write(folder)
     _summary(findings, coefficients).write(folder)
 
@@ -85,6 +87,12 @@ def _summary(findings: Findings, coefficients: Coefficients) -> Summary:
         passes=outcome.passes,
         cv=dict(outcome.cv),
         cv_error=dict(outcome.cv_error),
+        nested=dict(outcome.nested),
+        outer_folds=[
+            OuterFold(lambda_=fold.strength, inner=dict(fold.inner), outer=dict(fold.outer))
+            for fold in outcome.outer_folds
+        ],
+        threshold=task.threshold if task.binary and task.gives_probabilities else None,
         test=dict(findings.test),
         warnings=[*outcome.warnings, *outcome.notices],
     )
@@ -114,6 +122,13 @@ def _fits(outcome: "Outcome") -> dict[str, object]:
         | {name: validated(name) for name in metric_names(outcome.task) if name != "loss"}
         | {"gap": scores.gap.ravel()}
     )
+
+
+def _stable_features(frequency: Floats, names: Callable[[Ints], list[str]]) -> dict[str, object]:
+    """The columns of stability.csv: the features that were ever selected, most often first."""
+    selected = np.flatnonzero(frequency)
+    order, named = np.argsort(-frequency[selected], kind="stable"), names(selected)
+    return {"feature": [named[at] for at in order], "frequency": frequency[selected[order]]}
 
 
 def _columns(notes: ColumnNotes) -> dict[str, object]:

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,12 +20,28 @@ def rank(standings: Sequence[Standing], named: str | None) -> Leaderboard:
     metric = _common_metric(summaries, named)
 
     def place(standing: Standing) -> tuple[bool, float]:
-        score = standing.summary.cv.get(metric) if standing.summary and metric else None
-        if metric is None or score is None:
-            return standing.summary is None, math.inf
-        return False, -score if higher_is_better(metric) else score
+        summary = standing.summary
+        return summary is None, _cost(summary.cv if summary else {}, metric or "")
 
     return Leaderboard(metric=metric, standings=sorted(standings, key=place))
+
+
+def nested_scores(board: Leaderboard) -> dict[str, float]:
+    """Each outer fold scores the experiment that its own inner folds rank first."""
+    from proxflow.selection.choice import mean_scores  # Reading results needs no compiler.
+
+    metric = board.metric or ""
+    # In the order of their ids, since the board's own order has seen every outer fold's rows.
+    standings = sorted(board.standings, key=lambda each: each.id)
+    rivals = zip(*(each.summary.outer_folds for each in standings if each.summary), strict=True)
+    winners = (min(folds, key=lambda fold: _cost(fold.inner, metric)) for folds in rivals)
+    return mean_scores([fold.outer for fold in winners])
+
+
+def _cost(scores: Mapping[str, float | None], metric: str) -> float:
+    if (score := scores.get(metric)) is None:
+        return math.inf
+    return -score if higher_is_better(metric) else score
 
 
 def _check_one_task(summaries: Sequence[Summary]) -> None:

@@ -86,9 +86,11 @@ def score_names(summary: Summary) -> list[str]:
 
 
 def is_tuned(details: Details, board: Leaderboard) -> bool:
-    """Whether the validation rows chose among lambdas or experiments."""
+    """Whether the validation rows chose among lambdas, thresholds or experiments."""
     rivals = sum(standing.error is None for standing in board.standings)
-    return details.folds > 0 and max(len(details.lambdas), rivals) > 1
+    best = board.standings[0].summary
+    has_tuned_threshold = best is not None and best.config["model"].get("threshold") == "auto"
+    return details.folds > 0 and (max(len(details.lambdas), rivals) > 1 or has_tuned_threshold)
 
 
 def validation_name(details: Details, board: Leaderboard) -> str:
@@ -100,6 +102,9 @@ def caveats(summary: Summary, details: Details, board: Leaderboard) -> list[str]
     sentences = []
     if is_tuned(details, board):
         sentences.append("Tuned scores lean to the good side, as the same folds chose the model.")
+    if summary.nested:
+        outer = counted(len(summary.outer_folds), "outer fold")
+        sentences.append(f"Nested scores come from {outer}, each left out of the choice it scores.")
     if summary.test:
         rows = counted(summary.test_rows, "test row") if summary.test_rows else "test rows"
         sentences.append(f"The {rows} had no part in any choice.")

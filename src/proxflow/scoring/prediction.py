@@ -9,9 +9,10 @@ import numpy as np
 import pyarrow as pa
 
 from proxflow import ingest
-from proxflow.arrays import Floats, Ints
+from proxflow.arrays import Array, Floats, Ints
 from proxflow.data.executor import Executor
 from proxflow.errors import ProxflowError
+from proxflow.metrics import Task
 from proxflow.model.model import Model, probabilities
 from proxflow.model.outputs import PREDICTION, SCORE, kept_names, probability_name
 from proxflow.model.reasons import NO_REASON, Reasons, check_count
@@ -94,7 +95,9 @@ class _Predictor:
         return self._output(kept, np.empty((0, len(self.model.linear.intercept))), reasons)
 
     def _output(self, kept: pa.Table, margins: Floats, reasons: Reasons | None) -> OutputBlock:
-        own = self._columns(margins)
+        # Text keeps a label's spelling, such as +1. A typed file gets numbers as numbers.
+        classes = self.model.task.classes if self.encode is as_csv else self.model.classes
+        own = predicted_columns(self.model.task, margins, classes)
         if self.level is not None:
             own["low"], own["high"] = map(pa.array, self.model.interval(margins, self.level).T)
         if reasons and self.labels is not None:
@@ -106,18 +109,19 @@ class _Predictor:
         columns = dict(zip(kept_names(kept.column_names, own), kept.columns, strict=True))
         return self.encode(pa.table(columns | own))
 
-    def _columns(self, margins: Floats) -> dict[str, pa.Array]:
-        task = self.model.task
-        if task.classes:
-            # Text keeps a label's spelling, such as +1. A typed file gets numbers as numbers.
-            labels = task.classes if self.encode is as_csv else self.model.classes
-            columns = {PREDICTION: pa.array(labels).take(task.decide(margins))}
-        else:
-            columns = {PREDICTION: pa.array(task.expect(margins))}
-        if not task.gives_probabilities:
-            return columns | {SCORE: pa.array(task.score(margins))}
-        by_class = zip(task.classes, probabilities(task, margins).T, strict=True)
-        return columns | {probability_name(name): pa.array(p) for name, p in by_class}
+
+def predicted_columns(
+    task: Task, margins: Floats, labels: Sequence[str] | Array
+) -> dict[str, pa.Array]:
+    """`prediction`, and `p_<class>` or else `score`."""
+    if task.classes:
+        columns = {PREDICTION: pa.array(labels).take(task.decide(margins))}
+    else:
+        columns = {PREDICTION: pa.array(task.expect(margins))}
+    if not task.gives_probabilities:
+        return columns | {SCORE: pa.array(task.score(margins))}
+    by_class = zip(task.classes, probabilities(task, margins).T, strict=True)
+    return columns | {probability_name(name): pa.array(p) for name, p in by_class}
 
 
 def _refuse_to_overwrite(paths: Sequence[str | os.PathLike[str]], out: Path) -> None:

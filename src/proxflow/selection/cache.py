@@ -18,6 +18,7 @@ class Step:
     strength: float
     fits: tuple[Fit, ...]
     validation_loss: Floats | None = None
+    """(searches, folds)"""
 
 
 def step_name(strength: float, relaxed: bool) -> str:

@@ -1,5 +1,6 @@
 """Read a validation curve, and choose a lambda by it."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -10,7 +11,7 @@ from proxflow.arrays import Floats, Mask
 
 @dataclass(frozen=True)
 class Curve:
-    """A metric along the path, largest lambda first. NaN where no fold defines it."""
+    """A metric along the path, largest lambda first. NaN where too few folds define it."""
 
     mean: Floats
     error: Floats
@@ -23,8 +24,17 @@ def summarize(by_fold: Floats) -> Curve:
     with np.errstate(all="ignore"):
         mean = np.where(known, by_fold, 0).sum(axis=1) / count
         squares = np.where(known, by_fold - mean[:, None], 0) ** 2
-        error = np.sqrt(squares.sum(axis=1) / (count * np.maximum(count - 1, 1)))
+        error = np.sqrt(squares.sum(axis=1) / (count * (count - 1)))
     return Curve(mean, error)
+
+
+def mean_scores(folds: Sequence[Mapping[str, float | None]]) -> dict[str, float]:
+    """Each metric's mean over the folds that define it."""
+    by_name = {name: [fold.get(name) for fold in folds] for fold in folds for name in fold}
+    return {
+        name: float(summarize(np.array([values], np.float64)).mean[0])
+        for name, values in by_name.items()
+    }
 
 
 def choose(

@@ -13,10 +13,13 @@ from proxflow.metrics import ScoreSource, higher_is_better
 from proxflow.selection.accuracy import chosen_accuracy
 from proxflow.selection.cache import Step
 from proxflow.selection.choice import choose
+from proxflow.selection.nested import score_outer_folds
 from proxflow.selection.outcome import FinalFit, Outcome, PathScores
 from proxflow.selection.path import FittedPath
+from proxflow.selection.scorer import score_source
+from proxflow.selection.stability import fit_half_samples, frequencies
 from proxflow.selection.troubles import notices, solver_warnings
-from proxflow.selection.validation import Scores, score, score_source
+from proxflow.selection.validation import Scores, score
 from proxflow.solvers import Fit, Problem, Subproblem, solve
 
 _PATH_ENTRIES = 1_000_000
@@ -24,7 +27,7 @@ _PATH_ENTRIES = 1_000_000
 
 def conclude(problem: Problem, path: FittedPath, cv: CvConfig) -> Outcome:
     before, steps, folds = problem.sweep.passes, path.steps, problem.design.folds
-    scores = score(problem, steps) if len(folds.validated) else Scores({}, {})
+    scores = score(problem, steps, tuned_for=cv.metric) if folds.full else Scores({}, {})
     allowed, chosen = _allowed(problem, steps), 0
     if scores.curves:
         chosen = choose(scores.curves[cv.metric], higher_is_better(cv.metric), cv.rule, allowed)
@@ -37,8 +40,12 @@ def conclude(problem: Problem, path: FittedPath, cv: CvConfig) -> Outcome:
     weights[final.coordinates - 1] = _weights(problem, final)
     intercept, full = _intercept(problem, final), [fits[folds.full] for fits in table]
 
+    outer_folds = score_outer_folds(problem, path, cv)
+    halves = fit_half_samples(problem, steps[chosen].strength, final)
+    every_fit = [*(fit for fits in table for fit in fits), *halves]
+
     def column(name: str) -> Array:
-        return np.array([[getattr(fit, name) for fit in fits] for fits in table])
+        return np.array([[getattr(fit, name) for fit in fits[: folds.full + 1]] for fits in table])
 
     path_scores = PathScores(
         lambdas=np.array([step.strength for step in steps]),
@@ -52,7 +59,7 @@ def conclude(problem: Problem, path: FittedPath, cv: CvConfig) -> Outcome:
         curves=scores.curves,
     )
     return Outcome(
-        task=problem.task,
+        task=scores.task_at(problem.task, chosen),
         lambda_max=path.lambda_max,
         scores=path_scores,
         chosen=chosen,
@@ -62,15 +69,17 @@ def conclude(problem: Problem, path: FittedPath, cv: CvConfig) -> Outcome:
         path_weights=_path_weights(problem, full, final),
         path_intercepts=np.array([_intercept(problem, fit) for fit in full]),
         passes=path.passes + round(problem.sweep.passes - before),
-        warnings=solver_warnings(problem, [fit for fits in table for fit in fits], final),
-        notices=notices(problem, path, path_scores, chosen),
+        warnings=solver_warnings(problem, every_fit, final),
+        notices=notices(problem, path, path_scores, chosen, cv),
         aliased=problem.training.aliased,
+        outer_folds=outer_folds,
+        stability=frequencies(halves, problem.design.features) if halves else None,
     )
 
 
 def validation_scores(problem: Problem, path: FittedPath, outcome: Outcome) -> ScoreSource:
     """Out-of-fold margins at the chosen lambda."""
-    return score_source(problem, [path.steps[outcome.chosen]])
+    return score_source(problem, [path.steps[outcome.chosen]], problem.design.folds.validated)
 
 
 def _polished(problem: Problem, strength: float, rough: Fit) -> Fit:

@@ -28,33 +28,39 @@ _ROWS_PER_COEFFICIENT = 5
 """With fewer, the end of the path is dear to fit, and is sure to overfit."""
 
 
-def can_stop(solver: PathSolver, cv: CvConfig, steps: Sequence[Step], end: float) -> bool:
-    """`end` is the smallest lambda that the path could go on to."""
+def can_stop(
+    solver: PathSolver, cv: CvConfig, steps: Sequence[Step], end: float, search: int
+) -> bool:
+    """`end` is the smallest lambda that the path could go on to.
+
+    Only the fits of one of the design's `searches` have a say.
+    """
     problem = solver.problem
-    most = problem.model.max_features
-    if most is not None and steps[-1].fits[problem.design.folds.full].nonzeros > 1.5 * most + 2:
+    most, (folds, full) = problem.model.max_features, problem.design.folds.searches[search]
+    if most is not None and steps[-1].fits[full].nonzeros > 1.5 * most + 2:
         return True
-    if not _loss_is_spent(solver, steps, end):
+    if not _loss_is_spent(solver, steps, end, search):
         return False
     if cv.metric == "loss":
         return True
-    curve = score(problem, steps, [cv.metric]).curves[cv.metric]
+    curve = score(problem, steps, [cv.metric], folds, cv.metric).curves[cv.metric]
     return not _still_improving(curve, higher_is_better(cv.metric))
 
 
-def validation_losses(steps: Sequence[Step]) -> Floats:
+def validation_losses(steps: Sequence[Step], search: int = 0) -> Floats:
     """(lambdas, folds)"""
-    return np.array([step.validation_loss for step in steps])
+    return np.array([step.validation_loss for step in steps])[:, search]
 
 
-def _loss_is_spent(solver: PathSolver, steps: Sequence[Step], end: float) -> bool:
+def _loss_is_spent(solver: PathSolver, steps: Sequence[Step], end: float, search: int) -> bool:
     problem, last = solver.problem, steps[-1]
-    losses = validation_losses(steps) - problem.training.floor[problem.design.folds.full]
+    _, full = problem.design.folds.searches[search]
+    losses = validation_losses(steps, search) - problem.training.floor[full]
     curve = summarize(losses).mean
     # Where the fit is near perfect, gains are measured against a thousandth of the first loss.
     negligible = _NEGLIGIBLE * max(np.nanmin(curve), 1e-3 * curve[0])
     flat = len(curve) > _FLAT_STEPS and curve[:-_FLAT_STEPS].min() - curve.min() <= negligible
-    if flat and _training_excess(problem, last) <= negligible:
+    if flat and _training_excess(problem, last, search) <= negligible:
         return True
     if not _is_narrow(problem):
         return _has_risen(losses, deep=last.strength <= solver.start.least_depth)
@@ -64,8 +70,8 @@ def _loss_is_spent(solver: PathSolver, steps: Sequence[Step], end: float) -> boo
     # A look at the end of the path shows what is left. Fitting noise raises the validation loss
     # by about as much as it lowers the training loss, and fitting signal lowers both.
     final = solver.glimpse(end)
-    left = _training_excess(problem, last) - _training_excess(problem, final)
-    rise = np.diff(summarize(validation_losses([last, final])).mean)[0]
+    left = _training_excess(problem, last, search) - _training_excess(problem, final, search)
+    rise = np.diff(summarize(validation_losses([last, final], search)).mean)[0]
     return bool(left <= negligible or (risen and rise >= left / 2))
 
 
@@ -75,8 +81,10 @@ def _is_narrow(problem: Problem) -> bool:
     return tall and problem.memory.holds_hessian(size)
 
 
-def _training_excess(problem: Problem, step: Step) -> float:
-    return float(np.mean([fit.train_loss for fit in step.fits] - problem.training.floor))
+def _training_excess(problem: Problem, step: Step, search: int) -> float:
+    folds, full = problem.design.folds.searches[search]
+    fits = [step.fits[fit] for fit in (*folds, full)]
+    return float(np.mean([fit.train_loss - problem.training.floor[fit.fold] for fit in fits]))
 
 
 def _has_risen(losses: Floats, deep: bool) -> bool:

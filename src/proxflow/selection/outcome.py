@@ -7,7 +7,7 @@ from scipy.sparse import csr_array
 
 from proxflow.arrays import Floats, Ints, Mask
 from proxflow.metrics.scores import Task
-from proxflow.selection.choice import Curve
+from proxflow.selection.choice import Curve, mean_scores
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,17 @@ class FinalFit:
 
 
 @dataclass(frozen=True)
+class OuterFold:
+    """The whole choice, made again without some rows, and then scored on them."""
+
+    strength: float
+    """The lambda that its inner folds chose."""
+    inner: Mapping[str, float]
+    """Each metric at that lambda, over the inner folds."""
+    outer: Mapping[str, float]
+
+
+@dataclass(frozen=True)
 class Outcome:
     task: Task
     lambda_max: float
@@ -67,6 +78,14 @@ class Outcome:
     """About results that look like a mistake in the data or the settings."""
     aliased: Ints
     """The unpenalized features that were left out, because others add up to them."""
+    outer_folds: tuple[OuterFold, ...] = ()
+    stability: Floats | None = None
+    """(features,) the share of half-samples whose model at the chosen lambda has the feature."""
+
+    @property
+    def nested(self) -> dict[str, float]:
+        """Each metric over the outer folds; empty without them."""
+        return mean_scores([fold.outer for fold in self.outer_folds])
 
     @property
     def converged(self) -> bool:

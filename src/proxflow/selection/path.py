@@ -29,27 +29,31 @@ class FittedPath:
     """Largest lambda first; under `relax`, the refitted models."""
     fits_computed: int
     passes: int
+    ends: tuple[int, ...]
+    """For each of the design's searches, the steps that it would have made by itself."""
 
 
 def fit_path(problem: Problem, cv: CvConfig, cache: FitCache | None = None) -> FittedPath:
     check_metric(problem.task, cv)
-    solver = PathSolver(problem, cache)
+    solver = PathSolver(problem, cache, problem.design.folds.on_path)
     lambdas = lambdas_of(problem, solver.start.lambda_max)
     automatic = problem.model.lambdas == "auto" and len(lambdas) > 1
     steps: list[Step] = []
+    ends = [len(lambdas)] * len(problem.design.folds.searches)
     with path_progress(len(lambdas), may_end_early=automatic) as report:
-        while left := lambdas[len(steps) :]:
+        while left := lambdas[len(steps) : max(ends)]:
             batch = solver.steps(left[: _batch_size(problem, steps, automatic)], automatic)
             steps += batch
             report(_progress(problem, batch))
-            if automatic and len(steps) < len(lambdas) and can_stop(solver, cv, steps, lambdas[-1]):
-                break
+            for search, end in enumerate(ends if automatic else ()):
+                if len(steps) < end and can_stop(solver, cv, steps, lambdas[-1], search):
+                    ends[search] = len(steps)
     passes = round(problem.sweep.passes)
-    return FittedPath(solver.start.lambda_max, tuple(steps), solver.computed, passes)
+    return FittedPath(solver.start.lambda_max, tuple(steps), solver.computed, passes, tuple(ends))
 
 
 def _progress(problem: Problem, batch: Sequence[Step]) -> Batch:
-    losses = [np.nan if s.validation_loss is None else s.validation_loss.mean() for s in batch]
+    losses = [np.nan if s.validation_loss is None else s.validation_loss[0].mean() for s in batch]
     gap = max(fit.gap for step in batch for fit in step.fits)
     return Batch([step.strength for step in batch], losses, problem.sweep.passes, gap)
 
@@ -58,7 +62,7 @@ def _batch_size(problem: Problem, steps: Sequence[Step], automatic: bool) -> int
     """Sparse fits past the best lambda are the dearest, so an automatic path slows as it nears."""
     if problem.has_gram and not automatic:
         return _GRAM_LAMBDAS
-    columns = problem.design.folds.fits * problem.outputs
+    columns = problem.design.folds.on_path * problem.outputs
     size = int(np.clip(_BATCH_COLUMNS // columns, 1, _BATCH_LAMBDAS))
     if automatic and len(steps) > 1 and len(problem.design.addresses) > _FEW_SPARSE:
         gains = -np.diff(summarize(validation_losses(steps)).mean)

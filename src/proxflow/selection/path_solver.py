@@ -21,9 +21,11 @@ _GLIMPSE = Accuracy(proven=np.inf, estimated=1e-8)
 class PathSolver:
     """Fits the lambdas that it is given, or finds them in the cache."""
 
-    def __init__(self, problem: Problem, cache: FitCache | None) -> None:
+    def __init__(self, problem: Problem, cache: FitCache | None, fits: int | None = None) -> None:
+        """It makes the design's first `fits`, or all of them."""
         self.problem, self.cache, self.computed = problem, cache, 0
-        self.start = self._stored("start", Start) or self._store("start", find_start(problem))
+        start = self._stored("start", Start) or self._store("start", find_start(problem))
+        self.start = replace(start, fits=start.fits[:fits])
         self._last: Step | None = None
         self._glimpses: dict[float, Step] = {}
 
@@ -100,7 +102,7 @@ class PathSolver:
         self, steps: list[Step], new: Sequence[float], validated: bool, relaxed: bool
     ) -> list[Step]:
         """Validate the steps that need it, and store those that have changed."""
-        self.computed += len(new) * self.problem.design.folds.fits
+        self.computed += len(new) * len(self.start.fits)
         unscored = [step for step in steps if validated and step.validation_loss is None]
         changed = [step for step in steps if step.strength in new] + self._validated(unscored)
         latest = {step.strength: step for step in changed}
@@ -112,7 +114,9 @@ class PathSolver:
     def _validated(self, steps: list[Step]) -> list[Step]:
         if not steps:
             return []
-        pairs = zip(steps, validate(self.problem, steps, ["loss"])["loss"], strict=True)
+        folds = np.array([own for own, _ in self.problem.design.folds.searches])
+        losses = validate(self.problem, steps, ["loss"], folds=folds.ravel())["loss"]
+        pairs = zip(steps, losses.reshape(-1, *folds.shape), strict=True)
         return [replace(step, validation_loss=loss) for step, loss in pairs]
 
     def _stored(self, name: str, kind: type[T]) -> T | None:

@@ -1,5 +1,7 @@
 """From the target's values and the config to a loss and its classes."""
 
+from dataclasses import replace
+
 from proxflow.config import CvConfig, DataConfig, ModelConfig
 from proxflow.data.table import Labels
 from proxflow.design.classes import class_index, listed
@@ -37,7 +39,8 @@ def resolve_task(labels: Labels | None, data: DataConfig, model: ModelConfig) ->
     positive = count - 1
     if data.positive is not None:
         positive = class_index(labels, data.positive, "data.positive")
-    return Task(loss, labels.names, positive, model.threshold)
+    task = Task(loss, labels.names, positive)
+    return task if model.threshold == "auto" else replace(task, threshold=model.threshold)
 
 
 def check_metric(task: Task, cv: CvConfig) -> None:

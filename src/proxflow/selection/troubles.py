@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from proxflow.config import CvConfig
 from proxflow.selection.outcome import PathScores
 from proxflow.selection.path import FittedPath
 from proxflow.solvers import Fit, Problem
@@ -37,10 +38,18 @@ def solver_warnings(problem: Problem, fits: Sequence[Fit], final: Fit) -> tuple[
     return tuple(warnings)
 
 
-def notices(problem: Problem, path: FittedPath, scores: PathScores, chosen: int) -> tuple[str, ...]:
+def notices(
+    problem: Problem, path: FittedPath, scores: PathScores, chosen: int, cv: CvConfig
+) -> tuple[str, ...]:
     """Results that are right, but are more likely a mistake in the data or the settings."""
     found = _empty_model(problem, path, scores, chosen), _outlying_fold(problem, scores, chosen)
-    return tuple(filter(None, found))
+    return tuple(filter(None, (*found, _no_standard_error(scores, cv))))
+
+
+def _no_standard_error(scores: PathScores, cv: CvConfig) -> str | None:
+    if cv.rule != "1se" or scores.full != 1 or len(scores.lambdas) == 1:
+        return None
+    return "One validation split gives no standard error, so the rule 1se chose the best lambda."
 
 
 def _empty_model(problem: Problem, path: FittedPath, scores: PathScores, chosen: int) -> str | None:

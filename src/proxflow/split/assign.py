@@ -15,7 +15,7 @@ from proxflow.errors import ProxflowError
 from proxflow.split.census import Census, RowTraits
 from proxflow.split.levels import level_indices
 from proxflow.split.ranks import Deck
-from proxflow.split.rule import HOLDOUT, Rule
+from proxflow.split.rule import HOLDOUT, Layout, Rule
 from proxflow.split.units import Units
 
 UNUSED = -2
@@ -61,6 +61,11 @@ class Split:
         return [piece for piece in self.beside(table) if self.chunk_rows[piece.index]]
 
 
+def in_part_order(part: Ints) -> Ints:
+    """A chunk's cross-validation rows, in the order in which a design stores them."""
+    return np.argsort(part, kind="stable")[np.count_nonzero(part < 0) :]
+
+
 def split(table: Table, data: DataConfig, cv: CvConfig, sink: Sink, executor: Executor) -> Split:
     """Divide the rows. The result depends on their order and the seed, not on the chunks."""
     traits = RowTraits(table.labels, cv.seed)
@@ -69,16 +74,15 @@ def split(table: Table, data: DataConfig, cv: CvConfig, sink: Sink, executor: Ex
     if not strata.any():
         raise ProxflowError(f"data.weight: column {table.schema.weight!r} is 0 in every row.")
     rule = Rule.choose(table.schema, census, data, cv)
-    blocks = rule.place(census.units, table.schema, cv.seed) if census.units else None
-    dealer = _Dealer(
-        traits, rule, Deck.shuffled(strata.sum(0), cv.seed), census.units, blocks, sink
-    )
+    layout = rule.lay_out(census.units)
+    deck = Deck.shuffled(strata.sum(0), cv.seed)
+    dealer = _Dealer(traits, rule, deck, census.units, layout, sink)
     hands = map(_Hand, range(len(strata)), table.chunks, strata.cumsum(0) - strata)
     parts, counts = zip(*executor.map("split", hands, dealer), strict=True)
 
     _, held, rows = np.split(np.array(counts), [1, 2], axis=1)
-    _check_sizes(rule, rows.sum(0), int(held.sum()), int(strata.sum()))
-    return Split(rule.parts(), parts, rows.sum(1), int(held.sum()))
+    _check_sizes(rule, layout.folds, rows.sum(0), int(held.sum()), int(strata.sum()))
+    return Split(layout.folds, parts, rows.sum(1), int(held.sum()))
 
 
 @dataclass(frozen=True)
@@ -95,44 +99,42 @@ class _Dealer:
     rule: Rule
     deck: Deck
     units: Units | None
-    unit_blocks: Ints | None
+    layout: Layout
     sink: Sink
 
     def __call__(self, hand: _Hand) -> tuple[Chunk, Ints]:
         """The stored parts, and how many rows each has, from `UNUSED` up."""
         rows = unpack(Rows, hand.chunk.load())
-        folds = self.rule.parts()
+        folds = self.layout.folds
         part = self._parts(rows, hand.earlier)
         idle = np.flatnonzero(~(folds.trains | folds.validates).any(1))
-        for unwanted in idle:
-            part[part == unwanted] = UNUSED
+        part[np.isin(part, idle)] = UNUSED
         counts = np.bincount(part - UNUSED, minlength=len(folds.trains) - UNUSED)
         return self.sink.write(f"parts-{hand.index:06}", rows.count, {"part": part}), counts
 
     def _parts(self, rows: Rows, earlier: Ints) -> Ints:
-        rule, used = self.rule, self.traits.used(rows)
+        rule, layout, used = self.rule, self.layout, self.traits.used(rows)
         strata, keys = self.traits.strata(rows, used), self.traits.unit_keys(rows, used)
         ranks = self.deck.ranks(strata, earlier)
-        if keys is None or self.units is None or self.unit_blocks is None:
-            blocks = rule.deal(self.deck.offsets[strata] + ranks)
+        if keys is None or self.units is None or layout.cell_of_unit is None:
+            cells = rule.deal(self.deck.offsets[strata] + ranks)
         else:
-            blocks = self.unit_blocks[self.units.find(keys)]
-        held = blocks == HOLDOUT
+            cells = layout.cell_of_unit[self.units.find(keys)]
+        held = cells == HOLDOUT
         if rule.fold_names and rows.fold is not None:
-            blocks = level_indices(rows.fold, rule.fold_names)[used]
+            cells = level_indices(rows.fold, rule.fold_names)[used]
         thinned = self.deck.quantiles(strata, ranks) > rule.fraction
         part = np.full(rows.count, UNUSED, np.int16)
-        part[used] = np.where(held, HOLDOUT, blocks + rule.blocks * thinned)
+        part[used] = np.where(held, HOLDOUT, layout.part_of_cell[cells] + layout.thinned * thinned)
         return part
 
 
-def _check_sizes(rule: Rule, part_rows: Ints, held: int, total: int) -> None:
-    folds = rule.parts()
+def _check_sizes(rule: Rule, folds: Resampling, part_rows: Ints, held: int, total: int) -> None:
     if rule.holdout and not held:
         raise ProxflowError(
             f"data.holdout: {rule.holdout} of {total} rows is no row at all.\nRaise or remove it."
         )
-    if not (part_rows @ folds.validates)[: folds.full].all():
+    if not (part_rows @ folds.validates)[folds.validates.any(axis=0)].all():
         raise ProxflowError(
             f"cv.folds: {total} rows are too few for {rule.describe()}.\n"
             "Lower cv.folds, or set it to 0 and give one lambda."
