@@ -87,7 +87,7 @@ class Zero:
     """g(x) = constant. Its prox is the identity."""
 
     constant: float = 0.0
-    lipschitz = 0.0
+    lipschitz, is_constant = 0.0, True
 
     def value(self, x: Floats) -> float:
         return self.constant

@@ -10,6 +10,7 @@ from proxflow.errors import ConfigError
 
 DEFAULTS = Config()
 LOSSES, REGRESSION_LOSSES = get_args(LossName), get_args(RegressionLoss)
+LASSOS = ("lasso", "group_lasso", "adaptive_lasso")
 _LIPSCHITZ_LOSSES = ("auto", "squared", "logistic", "multinomial", "squared_hinge", "huber")
 
 
@@ -41,6 +42,7 @@ CONDITIONS = (
     Condition("model.penalty_factors", "a penalty", _penalized),
     Condition("model.max_features", "a penalty", _penalized),
     Condition("model.relax", "a penalty", _penalized),
+    Condition("model.errors", "penalty: none", lambda c: not _penalized(c)),
     Condition(
         "model.class_weight",
         "a loss for classes",

@@ -24,7 +24,7 @@ RegressionLoss = Literal[
 ]
 ClassLoss = Literal["logistic", "multinomial", "hinge", "squared_hinge"]
 LossName = Literal[RegressionLoss, ClassLoss]
-PenaltyName = Literal["lasso", "ridge", "elastic_net", "group_lasso", "none"]
+PenaltyName = Literal["lasso", "ridge", "elastic_net", "group_lasso", "adaptive_lasso", "none"]
 MetricName = Literal[
     "loss", "accuracy", "precision", "recall", "f1", "fdr", "auc", "pr_auc", "log_loss",
     "mse", "rmse", "mae", "r2", "deviance", "pinball",
@@ -165,6 +165,7 @@ class ModelConfig(Section):
     threshold: Share | Auto = 0.5
     max_features: PositiveInt | None = None
     relax: bool = False
+    errors: Literal["classic", "robust"] = "classic"
 
     def shape_for(self, key: str | None) -> float | None:
         """The value of a loss's own parameter; None where it has none, or it is to be estimated."""

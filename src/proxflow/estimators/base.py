@@ -40,6 +40,7 @@ from proxflow.model import Model
 from proxflow.model.model import REASON
 from proxflow.model.reasons import check_count
 from proxflow.results.examination import examine, finished_model
+from proxflow.results.experiment import inference_table
 from proxflow.scoring.out_of_fold import as_table
 from proxflow.selection import Outcome, conclude, fit_path, pose, resolve_task, validation_scores
 from proxflow.selection.out_of_fold import OutOfFold, out_of_fold
@@ -159,6 +160,7 @@ class ProxEstimator(BaseEstimator):  # type: ignore[misc]
             fitted = prepared.beside(model, outcome.final.weights)
             names = partial(arrange(prepared, self.n_features_in_).names, self._names)
             findings = examine(fitted, problem, path, outcome, names)
+            self.inference_ = inference_table(findings)
             model = finished_model(fitted, problem, path, outcome, names)
             if config.cv.predictions:
                 scores = validation_scores(problem, path, outcome)

@@ -23,7 +23,7 @@ from proxflow.estimators.samples import Samples, check_features, check_samples, 
 from proxflow.estimators.stages import Prepared, prepare
 from proxflow.estimators.workspace import Folder, Workspace, open_workspace
 from proxflow.families import Family, family_named
-from proxflow.prox import BuiltIn, Operator, SmoothOperator, Zero
+from proxflow.prox import BuiltIn, Operator, SmoothOperator
 from proxflow.selection.accuracy import CHOSEN
 from proxflow.solvers.certificate import Certifier
 from proxflow.solvers.driver import Prover, iterate
@@ -251,8 +251,9 @@ def _stopping(
 ) -> Stopping:
     training, separated = objective.rows.training, -np.inf
     plain_classes = samples.classes is not None and not samples.beside
-    if isinstance(penalty, Zero) and training.family.can_diverge and plain_classes:
-        separated = penalty.constant + 0.01 / training.sweep.rows  # No row is on the wrong side.
+    if getattr(penalty, "is_constant", False) and training.family.can_diverge and plain_classes:
+        constant = penalty.value(np.zeros(objective.size - 1))
+        separated = constant + 0.01 / training.sweep.rows  # No row is on the wrong side.
     estimated = CHOSEN.estimated if solver.tolerance == "auto" else solver.tolerance
     proven = np.array([max(CHOSEN.proven, min(100 * estimated, 1e-3), estimated)])
     limits = solver.max_passes, training.floor, training.null_excess, separated

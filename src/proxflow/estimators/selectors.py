@@ -6,9 +6,7 @@ By default it keeps the coefficients above their mean, unless the estimator's `p
 
 from typing import Any
 
-from proxflow.config.effects import DEFAULTS
-
-_SELECTING = ("lasso", "group_lasso")
+from proxflow.config.effects import DEFAULTS, LASSOS
 
 
 class _AlsoL1(str):
@@ -29,5 +27,5 @@ class PenaltyParameter:
         if estimator is None:
             return DEFAULTS.model.penalty
         penalty: str | None = vars(estimator)["penalty"]
-        selects = "model_" in vars(estimator) and penalty in _SELECTING
+        selects = "model_" in vars(estimator) and penalty in LASSOS
         return _AlsoL1(penalty) if selects else penalty

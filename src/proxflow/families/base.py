@@ -82,6 +82,8 @@ class Family:
     gives_probabilities: ClassVar[bool] = False
     has_deviance: ClassVar[bool] = False
     """Whether to report twice the loss above `saturated`."""
+    likelihood: ClassVar[Literal["exact", "with dispersion"] | None] = None
+    """Whether the loss is minus a log-likelihood, perhaps up to a factor to be estimated."""
     of_residual: ClassVar[bool] = False
     """Whether the loss depends on z - y alone, so that y may be centred."""
     is_quadratic: ClassVar[bool] = False

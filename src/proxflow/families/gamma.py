@@ -13,6 +13,7 @@ from proxflow.kernels.elementary import exp
 
 class Gamma(SelfConcordant):
     title = "Gamma regression"
+    likelihood = "with dispersion"
     link = LOG
     has_deviance = True
     pearson_bound = 1.0

@@ -12,6 +12,7 @@ from proxflow.kernels.elementary import exp, if_positive, log1p_unit, maximum, m
 
 class Logistic(SelfConcordant):
     title = "Logistic regression"
+    likelihood = "exact"
     kind = "binary"
     gives_probabilities = can_diverge = True
     derivative_bound = 1.0

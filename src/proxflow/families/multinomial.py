@@ -8,6 +8,7 @@ from proxflow.families.base import Columns, Family, Rows, TargetMoments, Targets
 
 class Multinomial(Family):
     title = "Multinomial regression"
+    likelihood = "exact"
     kind = "multiclass"
     gives_probabilities = can_diverge = True
     derivative_bound = 1.0

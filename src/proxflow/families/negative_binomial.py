@@ -16,6 +16,7 @@ _LEAST_DISPERSION = 1e-6
 
 class NegativeBinomial(SelfConcordant):
     title = "Negative binomial regression"
+    likelihood = "exact"
     link = LOG
     parameter = "dispersion"
     has_deviance = can_diverge = True

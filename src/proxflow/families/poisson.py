@@ -13,6 +13,7 @@ from proxflow.kernels.elementary import exp
 
 class Poisson(SelfConcordant):
     title = "Poisson regression"
+    likelihood = "exact"
     link = LOG
     has_deviance = can_diverge = True
     pearson_bound = 1.0

@@ -9,6 +9,7 @@ from proxflow.families.piecewise import PiecewiseQuadratic
 
 class Squared(PiecewiseQuadratic):
     title = "Linear regression"
+    likelihood = "with dispersion"
     of_residual = is_quadratic = True
     curvature_bound = 1.0
     pearson_bound = 1.0

@@ -16,6 +16,7 @@ from proxflow.kernels.elementary import exp
 
 class Tweedie(SelfConcordant):
     title = "Tweedie regression"
+    likelihood = "with dispersion"
     link = LOG
     parameter = "power"
     has_deviance = can_diverge = True

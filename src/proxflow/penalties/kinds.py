@@ -38,6 +38,8 @@ class PenaltyKind:
     ridge_in_target_units: bool = False
     is_separable: bool = True
     """Whether it is a sum over single coordinates. If not, it is a sum over groups."""
+    is_adaptive: bool = False
+    """Whether each term is divided by the size of a first estimate."""
 
     def ridge_share(self, target_unit: Floats) -> Floats:
         unit = target_unit if self.ridge_in_target_units else np.ones_like(target_unit)
@@ -65,6 +67,7 @@ def penalty_kind(model: ModelConfig) -> PenaltyKind:
     return {
         "none": PenaltyKind(0.0, acts=False),
         "lasso": PenaltyKind(1.0),
+        "adaptive_lasso": PenaltyKind(1.0, is_adaptive=True),
         "ridge": PenaltyKind(0.0),
         "elastic_net": PenaltyKind(model.l1_ratio, ridge_in_target_units=True),
         "group_lasso": _Grouped(1.0, is_separable=False),

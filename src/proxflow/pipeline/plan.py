@@ -21,7 +21,7 @@ VERSIONS = {
     "featurize": 5,
     "scale": 2,
     "fit": 3,
-    "aggregate": 6,
+    "aggregate": 7,
     "leaderboard": 3,
 }
 """Raise a stage's version with any change to what it writes. Later stages follow by themselves."""
@@ -42,11 +42,11 @@ _SPLITTING = (
 )
 _FEATURIZING = _section("features", but=("scaling", "idf"))
 _ONE_FIT = (
-    *_section("model", but=("lambdas", "threshold", "max_features", "relax")),
+    *_section("model", but=("lambdas", "threshold", "max_features", "relax", "errors")),
     *_section("solver"),
 )
 _PATH = (*_ONE_FIT, "data.positive", "model.lambdas", "model.max_features", "model.relax")
-_CHOICE = (*_PATH, "model.threshold", *_section("cv"))
+_CHOICE = (*_PATH, "model.threshold", "model.errors", *_section("cv"))
 
 
 @dataclass(frozen=True)

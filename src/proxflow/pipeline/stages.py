@@ -157,8 +157,9 @@ def _fitted(work: Work) -> _Fitted:
     if isinstance(work.handed, _Fitted) and work.handed.problem.model == config.model:
         check_metric(task, config.cv)
         return work.handed
-    problem = pose(design, scaling, task, config.model, config.solver, work.executor)
-    return _Fitted(problem, fit_path(problem, config.cv, FitCache(fits)))
+    cache = FitCache(fits)
+    problem = pose(design, scaling, task, config.model, config.solver, work.executor, cache)
+    return _Fitted(problem, fit_path(problem, config.cv, cache))
 
 
 def _aggregate(work: Work) -> Made:

@@ -8,6 +8,7 @@ from proxflow.metrics import ScoreSource, diagnose, measure
 from proxflow.model import Model, annotated
 from proxflow.results.experiment import Findings
 from proxflow.selection import FittedPath, Outcome, Problem, validation_scores
+from proxflow.selection.inference import infer
 
 
 def examine(
@@ -31,6 +32,7 @@ def examine(
         diagnostics=diagnose(task, test or out_of_fold, executor),
         diagnosed_on="test" if test else "validation" if is_validated else "training",
         effects=measure_effects(fitted, executor),
+        inference=infer(problem, outcome.final),
         test={k: v.item() for k, v in measure(task, test, executor).items()} if test else {},
         test_rows=sum(piece.rows for piece in test.pieces) if test else None,
     )

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from proxflow.spreadsheet import write_csv
 if TYPE_CHECKING:
     from proxflow.effects import Effects
     from proxflow.selection.choice import Curve
+    from proxflow.selection.inference import Inference
     from proxflow.selection.outcome import Outcome
 
 HISTORY_POINTS = 300
@@ -40,6 +41,7 @@ class Findings:
     effects: "Effects"
     test: Mapping[str, float] = field(default_factory=dict)
     test_rows: int | None = None
+    inference: "Inference | None" = None
 
 
 def describe(findings: Findings) -> tuple[Summary, Details]:
@@ -54,12 +56,29 @@ def write_experiment(folder: Path, findings: Findings) -> None:
     coefficients = Coefficients(findings.outcome, findings.scaling, findings.feature_names)
     coefficients.write(folder)
     write_effects(folder, findings.effects, findings.outcome.task, coefficients.outputs)
+    if table := inference_table(findings):
+        write_csv(folder / "inference.csv", table)
     write_csv(folder / "cv.csv", _fits(findings.outcome))
     write_csv(folder / "columns.csv", _columns(findings.table.notes))
     if (stability := findings.outcome.stability) is not None:
         write_csv(folder / "stability.csv", _stable_features(stability, findings.feature_names))
     _details(findings, coefficients).write(folder)
     _summary(findings, coefficients).write(folder)
+
+
+def inference_table(findings: Findings) -> dict[str, Any]:
+    """The columns of inference.csv, in the input's own units; empty where there is none."""
+    if (found := findings.inference) is None:
+        return {}
+    features, idf = found.features[found.features >= 0], findings.scaling.idf
+    names = ["(intercept)"] * (len(found.features) - len(features)) + findings.feature_names(
+        features
+    )
+    unit = 1 if idf is None else np.append(1, idf)[found.features + 1]
+    amounts = {
+        key: getattr(found, key) / unit for key in ("coefficient", "std_error", "low", "high")
+    }
+    return {"feature": names, **amounts, "p_value": found.p_value}
 
 
 def _summary(findings: Findings, coefficients: Coefficients) -> Summary:

@@ -13,6 +13,12 @@ _SELECTING_DEFAULT, _RIDGE_DEFAULT = 1e-2, 1e-5
 """Shares of lambda_max, where there are no folds to choose by."""
 
 
+def default_lambda(problem: Problem, lambda_max: float) -> float:
+    return lambda_max * (
+        _SELECTING_DEFAULT if problem.regularizer.kind.l1_share else _RIDGE_DEFAULT
+    )
+
+
 def lambdas_of(problem: Problem, lambda_max: float) -> list[float]:
     asked, kind = problem.model.lambdas, problem.regularizer.kind
     if not kind.acts:
@@ -24,7 +30,7 @@ def lambdas_of(problem: Problem, lambda_max: float) -> list[float]:
     if isinstance(asked, LambdaGrid):
         return list((lambda_max * np.geomspace(1, asked.min_ratio, asked.count)).tolist())
     if not len(problem.design.folds.validated):
-        return [lambda_max * (_SELECTING_DEFAULT if kind.l1_share else _RIDGE_DEFAULT)]
+        return [default_lambda(problem, lambda_max)]
     per_decade, decades = _SELECTING_GRID if kind.l1_share else _RIDGE_GRID
     if problem.model.max_features is not None:
         per_decade *= _FINER
