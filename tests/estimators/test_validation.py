@@ -49,6 +49,7 @@ def test_a_splitter_may_test_a_row_more_than_once(cv):
     lines, splits = fitted.cv_predictions_, list(cv.split(X))
     np.testing.assert_allclose(fitted.cv_scores_["mse"][0], [error(0.05, *s) for s in splits], 1e-4)
     assert (np.diff(lines["row"]) >= 0).all()
+    np.testing.assert_array_equal(lines["y"], Y[lines["row"]])
     for fold, (train, test) in enumerate(splits):
         own, test = lines["fold"] == fold, np.sort(test)
         np.testing.assert_array_equal(lines["row"][own], test)

@@ -241,7 +241,8 @@ def _as_columns(
 ) -> dict[str, Array]:
     labels = model.classes if classes is None else classes
     table = pa.concat_tables(as_table(model, lines, labels) for lines in pieces)
-    return {name: table[name].to_numpy() for name in table.column_names}
+    # A target without a name of its own goes by one that no column of X is likely to have.
+    return {"y" if name == "(y)" else name: table[name].to_numpy() for name in table.column_names}
 
 
 def _check_exposure(family: Family | None) -> None:
