@@ -137,9 +137,10 @@ def test_the_nearest_path_has_the_same_task_the_most_settings_and_the_most_data(
 
     today = path_of([0, 1, 2])
     path_of([0, 1, 2], data={"positive": "no"})
+    path_of([0, 1, 2], model={"penalty": "ridge"})
     assert nearest(today) is None
-    ridge = path_of([0, 1, 2], model={"penalty": "ridge"})
-    assert nearest(today) == ridge
+    mixed = path_of([0, 1, 2], model={"penalty": "elastic_net"})
+    assert nearest(today) == mixed
     yesterday = path_of([0, 1])
     path_of([0])
     assert nearest(today) == yesterday

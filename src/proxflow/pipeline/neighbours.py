@@ -4,14 +4,25 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from proxflow.config.effects import DEFAULTS, setting
 from proxflow.config.validation import KEYS
+from proxflow.data.design import Design, Scaling
+from proxflow.data.executor import Executor
 from proxflow.data.store import load_record, save_record
+from proxflow.data.table import Table
 from proxflow.errors import DamagedStoreError
+from proxflow.features import Featurizer
+from proxflow.features.matching import Vocabulary, match_features
+from proxflow.features.unhash import Naming
 from proxflow.pipeline.cache import FITS, Cache
 from proxflow.pipeline.inputs import Inputs
 from proxflow.pipeline.plan import Job
+from proxflow.selection import FitCache
+from proxflow.selection.earlier import EarlierPath
+
+T = TypeVar("T")
 
 _RECORD = "origin"
 
@@ -21,7 +32,8 @@ class Origin:
     """What the fits in one entry were made from."""
 
     task: tuple[str, ...]
-    """The loss, the target and its classes. Under others, a coefficient means something else."""
+    """The loss, the target, its classes, and whether the penalty selects or adapts. Under others,
+    a coefficient means something else, or a start has far too many."""
     files: Mapping[str, int]
     """Bytes, by digest."""
     settings: Mapping[str, str]
@@ -68,3 +80,34 @@ def nearest_path(cache: Cache, wanted: Origin, own_entry: str) -> StoredPath | N
             if alike and whole and any(folder.glob("lambda-*")):
                 found.append(path)
     return min(found, key=lambda path: (wanted.distance(path.origin), path.entry), default=None)
+
+
+def earlier_path(
+    cache: Cache, wanted: Origin, own_entry: str, executor: Executor
+) -> EarlierPath | None:
+    """The nearest path, with its features matched to the wanted ones. None if it is damaged."""
+    if (nearest := nearest_path(cache, wanted, own_entry)) is None:
+        return None
+    origin = nearest.origin
+    try:
+        design = _load(cache, origin, "featurize", Design)
+        scaling, known = (
+            _load(cache, origin, "scale", Scaling),
+            _vocabulary(cache, origin, executor),
+        )
+    except DamagedStoreError:
+        return None
+    matches = match_features(_vocabulary(cache, wanted, executor), known)
+    return EarlierPath(FitCache(cache.folder(nearest.entry)), design, scaling, matches)
+
+
+def _vocabulary(cache: Cache, origin: Origin, executor: Executor) -> Vocabulary:
+    return Vocabulary(
+        _load(cache, origin, "featurize", Featurizer),
+        Naming(_load(cache, origin, "ingest", Table), executor),
+        _load(cache, origin, "featurize", Design).addresses,
+    )
+
+
+def _load(cache: Cache, origin: Origin, stage: str, cls: type[T]) -> T:
+    return load_record(cache.folder(origin.entries[stage]), cls.__name__.lower(), cls)

@@ -16,9 +16,10 @@ from proxflow.ingest.targets import doubt_about_survival, doubt_about_target, re
 from proxflow.metrics import ScoreSource
 from proxflow.model import Model, build_model
 from proxflow.ownership import checksum
+from proxflow.penalties.kinds import penalty_kind
 from proxflow.pipeline.cache import FILES, files_in
 from proxflow.pipeline.names import names_of
-from proxflow.pipeline.neighbours import Origin
+from proxflow.pipeline.neighbours import Origin, earlier_path
 from proxflow.pipeline.parsed import parsed_files
 from proxflow.pipeline.plan import fits_entry
 from proxflow.pipeline.work import Made, Work
@@ -150,16 +151,20 @@ def _fitted(work: Work) -> _Fitted:
     if doubt := doubt_about_target(values):
         work.say(doubt)
     idle = idle_keys(work.load("featurize", Featurizer))
-    fits = work.use(fits_entry(work.job.inputs["scale"], config, task.loss, task.positive, idle))
+    entry = fits_entry(work.job.inputs["scale"], config, task.loss, task.positive, idle)
+    fits, penalty = work.use(entry), penalty_kind(config.model)
+    shrinking = bool(penalty.l1_share), penalty.is_adaptive
+    meaning = (task.loss, config.data.target, *task.classes, task.positive, *shrinking)
+    origin = Origin.of(work.job.lineage["fit"], work.plan.train, tuple(map(str, meaning)))
     if work.job.stage == "fit":
-        meaning = (task.loss, str(config.data.target), *task.classes, str(task.positive))
-        Origin.of(work.job, work.plan.train, meaning).note_in(fits)
+        origin.note_in(fits)
     if isinstance(work.handed, _Fitted) and work.handed.problem.model == config.model:
         check_metric(task, config.cv)
         return work.handed
     cache = FitCache(fits)
     problem = pose(design, scaling, task, config.model, config.solver, work.executor, cache)
-    return _Fitted(problem, fit_path(problem, config.cv, cache))
+    find_earlier = partial(earlier_path, work.cache, origin, entry, work.executor)
+    return _Fitted(problem, fit_path(problem, config.cv, cache, find_earlier))
 
 
 def _aggregate(work: Work) -> Made:

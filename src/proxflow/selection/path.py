@@ -11,7 +11,7 @@ from proxflow.selection.cache import FitCache, Step
 from proxflow.selection.choice import summarize
 from proxflow.selection.early_stopping import can_stop, validation_losses
 from proxflow.selection.lambdas import lambdas_of
-from proxflow.selection.path_solver import PathSolver
+from proxflow.selection.path_solver import FindEarlier, PathSolver
 from proxflow.selection.task import check_metric
 from proxflow.solvers import Problem
 
@@ -33,9 +33,14 @@ class FittedPath:
     """For each of the design's searches, the steps that it would have made by itself."""
 
 
-def fit_path(problem: Problem, cv: CvConfig, cache: FitCache | None = None) -> FittedPath:
+def fit_path(
+    problem: Problem,
+    cv: CvConfig,
+    cache: FitCache | None = None,
+    find_earlier: FindEarlier | None = None,
+) -> FittedPath:
     check_metric(problem.task, cv)
-    solver = PathSolver(problem, cache, problem.design.folds.on_path)
+    solver = PathSolver(problem, cache, problem.design.folds.on_path, find_earlier)
     lambdas = lambdas_of(problem, solver.start.lambda_max)
     automatic = problem.model.lambdas == "auto" and len(lambdas) > 1
     steps: list[Step] = []

@@ -1,18 +1,23 @@
 """Fit a batch of lambdas, all folds together, each warm-started from the nearest known lambda."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
 
 from proxflow.selection.accuracy import path_accuracy
 from proxflow.selection.cache import FitCache, Step, step_name
+from proxflow.selection.earlier import EarlierPath, EarlierStarts, distance, gains_from_starts
 from proxflow.selection.start import Start, find_start
 from proxflow.selection.validation import validate
 from proxflow.solvers import Accuracy, Fit, Problem, Subproblem, solve
 
 T = TypeVar("T")
+
+FindEarlier = Callable[[], EarlierPath | None]
+"""Called only if there is something to fit, and a start could save passes."""
 
 _GLIMPSE = Accuracy(proven=np.inf, estimated=1e-8)
 """For a fit that only guides the path, and is never reported."""
@@ -21,11 +26,18 @@ _GLIMPSE = Accuracy(proven=np.inf, estimated=1e-8)
 class PathSolver:
     """Fits the lambdas that it is given, or finds them in the cache."""
 
-    def __init__(self, problem: Problem, cache: FitCache | None, fits: int | None = None) -> None:
+    def __init__(
+        self,
+        problem: Problem,
+        cache: FitCache | None,
+        fits: int | None = None,
+        find_earlier: FindEarlier | None = None,
+    ) -> None:
         """It makes the design's first `fits`, or all of them."""
         self.problem, self.cache, self.computed = problem, cache, 0
         start = self._stored("start", Start) or self._store("start", find_start(problem))
         self.start = replace(start, fits=start.fits[:fits])
+        self._find_earlier = find_earlier
         self._last: Step | None = None
         self._glimpses: dict[float, Step] = {}
 
@@ -62,22 +74,35 @@ class PathSolver:
         ]
         posed = {}
         for value in lambdas:
-            nearest = min(fresh, key=lambda known: _distance(min(known, null.lambda_max), value))
+            nearest = min(fresh, key=lambda known: distance(min(known, null.lambda_max), value))
             for fit in fresh[nearest]:
                 if value < null.null_above[fit.fold]:
                     posed[value, fit.fold] = Subproblem(value, asked[fit.fold], fit)
-        solved = solve(self.problem, list(posed.values()), self.problem.solver.method)
+        started = list(posed.values())
+        if started and self._earlier:
+            started = self._earlier.improve(started)
+        solved = solve(self.problem, started, self.problem.solver.method)
         fits = dict(zip(posed, solved, strict=True))
         return [
             Step(value, tuple(_marked(fits.get((value, fit.fold), fit), fit) for fit in null.fits))
             for value in lambdas
         ]
 
+    @cached_property
+    def _earlier(self) -> EarlierStarts | None:
+        if (
+            self._find_earlier
+            and gains_from_starts(self.problem)
+            and (path := self._find_earlier())
+        ):
+            return EarlierStarts(self.problem, self.start.lambda_max, path)
+        return None
+
     def _neighbour(self, value: float) -> Step | None:
         """The known step that is nearest to this lambda."""
         stored = self.cache.lambdas() if self.cache else []
         last = [self._last.strength] if self._last else []
-        nearest = min(last + stored, key=lambda known: _distance(known, value), default=None)
+        nearest = min(last + stored, key=lambda known: distance(known, value), default=None)
         if nearest is None or nearest in last:
             return self._last
         return self._stored(step_name(nearest, False), Step) or self._last
@@ -128,7 +153,3 @@ class PathSolver:
 
 def _marked(fit: Fit, null: Fit) -> Fit:
     return replace(fit, converged=False, unbounded=True) if null.unbounded else fit
-
-
-def _distance(one: float, other: float) -> float:
-    return abs(float(np.log(max(one, 1e-300)) - np.log(max(other, 1e-300))))
