@@ -161,7 +161,7 @@ def _squared_hinge(y, z, width, shape):
 
 
 def _tweedie(y, z, width, power):
-    up, down = np.exp((2 - power) * z), y * np.exp((1 - power) * z)
+    up, down = np.exp((2 - power) * z), y * np.exp((1 - power) * z * (y > 0))
     return up / (2 - power) + down / (power - 1), up - down, (2 - power) * up + (power - 1) * down
 
 

@@ -3,11 +3,11 @@
 import pytest
 from hostile import PRECONDITIONERS, WITH_A_CORNER, draw, force, verdicts
 
-QUICK, ALL = 72, 2100
+QUICK, ALL = {*range(72), 569, 630}, 2100
 
 
 @pytest.mark.parametrize(
-    "seed", [pytest.param(s, marks=[pytest.mark.slow] * (s >= QUICK)) for s in range(ALL)]
+    "seed", [pytest.param(s, marks=[pytest.mark.slow] * (s not in QUICK)) for s in range(ALL)]
 )
 def test_every_gap_is_a_true_bound(seed, monkeypatch):
     force(monkeypatch, PRECONDITIONERS[seed % len(PRECONDITIONERS)])

@@ -11,7 +11,7 @@ from proxflow.arrays import Floats
 from proxflow.families.base import Rows, TargetMoments
 from proxflow.families.links import LOG
 from proxflow.families.self_concordant import SelfConcordant
-from proxflow.kernels.elementary import exp
+from proxflow.kernels.elementary import exp, if_positive
 
 
 class Tweedie(SelfConcordant):
@@ -24,7 +24,8 @@ class Tweedie(SelfConcordant):
     @staticmethod
     def terms(y: Any, z: Any, shape: Any, smoothing: Any) -> tuple[Any, Any, Any]:
         up, down = 2.0 - shape, shape - 1.0
-        rising, falling = exp(up * z), y * exp(-down * z)
+        # Where y is 0, the margin may fall so far that the exponential overflows.
+        rising, falling = exp(up * z), y * exp(if_positive(y, -down * z))
         return rising / up + falling / down, rising - falling, up * rising + down * falling
 
     @property
