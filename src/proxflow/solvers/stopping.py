@@ -20,7 +20,7 @@ import numpy as np
 from proxflow.arrays import Floats, Ints, Mask
 
 _LONG_RUN = 10
-"""From so many steps on, a model must also have stopped gaining: momentum makes d dip by chance."""
+"""From so many steps on, a model must also have stopped gaining and losing: momentum makes d dip."""
 _EXACT = 1e-22
 _VANISHED = 1e-9
 """Of the null model's excess. A smaller objective is a perfect fit, whose digits mean nothing."""
@@ -92,7 +92,9 @@ class Progress:
             return np.where(relative <= _EXACT, 0, np.inf)
         estimate = safety * relative * max(safety / steps**2, 0.5)
         if steps >= _LONG_RUN:
-            estimate = np.maximum(estimate, 2 * (self.totals[-1 - (steps + 1) // 4] - total) / size)
+            recent = self.totals[-1 - (steps + 1) // 4 :]
+            gained, lost = recent[0] - total, total - 3 * noise - recent.min(axis=0)
+            estimate = np.maximum(estimate, 2 * np.maximum(gained, lost) / size)
         return np.where(relative <= _EXACT, 0, estimate)
 
     def has_stalled(self, patience: Patience) -> Mask:
