@@ -22,8 +22,8 @@ from proxflow.metrics.sample import Lots, Sample
 from proxflow.metrics.scores import Scored, ScoreSource
 from proxflow.metrics.tally import tally
 
-_SAMPLE_ROWS = 100_000
-"""Sampling then moves the coverage of a 90% interval by about 0.1 points."""
+_SAMPLE_ROWS = 40_000
+"""Sampling then moves the coverage of a 90% interval by about 0.15 points."""
 _MOST_BANDS = 10
 _QUANTILES = 999
 """Also the least number of rows in a band, where there are several bands."""
