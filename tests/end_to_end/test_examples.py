@@ -37,7 +37,7 @@ def test_the_readme_estimator(capsys):
 
 
 def test_the_module(tmp_path):
-    (example,) = examples("docs/caching.md", "python")
+    (example,) = (each for each in examples("docs/caching.md", "python") if "module" in each)
     (outer := tmp_path / "Snakefile").write_text(example)
     write_labelled(tmp_path / "customers.csv", "left")
     snakemake(tmp_path, "--cores", "2", "--force-use-threads", snakefile=outer)

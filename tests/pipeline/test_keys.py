@@ -24,12 +24,22 @@ ONE_FIT = {
     "model.bounds": {"a": (0.0, 1.0)},
     "model.intercept": False,
     "model.class_weight": "balanced",
+    "model.power": 1.2,
+    "model.dispersion": 0.5,
+    "model.delta": 2.0,
+    "model.quantile": 0.9,
     "solver.method": "ista",
     "solver.step": "fixed",
     "solver.tolerance": 1e-3,
     "solver.max_passes": 7,
 }
-WHOLE_PATH = {"model.lambdas", "model.max_features", "model.relax", "model.threshold"}
+WHOLE_PATH = {
+    "model.lambdas",
+    "model.max_features",
+    "model.relax",
+    "model.threshold",
+    "model.errors",
+}
 
 
 def planned(folder, settings):
