@@ -20,7 +20,7 @@ import numpy as np
 from proxflow.arrays import Floats, Ints, Mask
 
 _LONG_RUN = 10
-"""From so many steps on, a model must also have stopped gaining and losing: momentum makes d dip."""
+"""From so many steps on, a model must also hold still: momentum makes d dip by chance."""
 _EXACT = 1e-22
 _VANISHED = 1e-9
 """Of the null model's excess. A smaller objective is a perfect fit, whose digits mean nothing."""
