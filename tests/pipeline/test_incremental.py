@@ -120,7 +120,7 @@ def test_forcing_ingest_parses_again(tmp_path):
     assert after != before
 
 
-def test_the_nearest_path_has_the_same_task_the_most_settings_and_the_most_data(tmp_path):
+def test_the_nearest_path_has_the_same_task_and_rows(tmp_path):
     cache = Cache(tmp_path / "results")
 
     def path_of(days, **changes):
@@ -141,9 +141,8 @@ def test_the_nearest_path_has_the_same_task_the_most_settings_and_the_most_data(
     assert nearest(today) is None
     mixed = path_of([0, 1, 2], model={"penalty": "elastic_net"})
     assert nearest(today) == mixed
-    yesterday = path_of([0, 1])
-    path_of([0])
-    assert nearest(today) == yesterday
+    path_of([0, 1])
+    assert nearest(today) == mixed
 
 
 def test_merged_rows_keep_every_value():

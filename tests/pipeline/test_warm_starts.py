@@ -6,18 +6,16 @@ import numpy as np
 import pytest
 from running import run, write_table
 
-from proxflow.selection import earlier
-
 ROWS = 2500
 
 
-def write_day(folder, day, unit=1.0):
+def write_day(folder, day):
     rng, population = np.random.default_rng(day), np.random.default_rng(99)
     effects, odds = population.normal(size=400), 1 / np.arange(1, 401)
     words = rng.choice(400, (ROWS, 25), p=odds / odds.sum())
     x, shop = rng.normal(size=(3, ROWS)), rng.integers(0, 30, ROWS)
     margin = x[0] - x[1] / 2 + effects[shop] + effects[words].sum(axis=1) / 3
-    columns = {f"x{j}": (unit * column + 50).round(4) for j, column in enumerate(x)}
+    columns = {f"x{j}": (column + 50).round(4) for j, column in enumerate(x)}
     columns["shop"] = [f"s{each}" for each in shop]
     columns["body"] = [" ".join(f"w{word}" for word in row) for row in words]
     columns["y"] = np.where(margin - margin.mean() > rng.logistic(size=ROWS), "yes", "no")
@@ -27,15 +25,16 @@ def write_day(folder, day, unit=1.0):
 def settings(folder, /, days=range(4), **sections):
     data = {"path": [str(folder / f"{day}.csv") for day in days], "target": "y", "text": "body"}
     model = {"penalty": "elastic_net", "lambdas": {"count": 24, "min_ratio": 1e-3}}
-    return sections | {"data": data, "model": model | sections.get("model", {}), "cv": {"folds": 3}}
+    cv = {"folds": 3} | sections.get("cv", {})
+    return sections | {"data": data, "model": model | sections.get("model", {}), "cv": cv}
 
 
 @pytest.fixture(scope="module")
 def days(tmp_path_factory):
-    """A folder with six files, and the results of a run on the first four."""
+    """A folder with five files, and the results of a run on the first four."""
     folder = tmp_path_factory.mktemp("days")
-    for day in range(6):
-        write_day(folder, day, unit=1e4 if day == 5 else 1.0)
+    for day in range(5):
+        write_day(folder, day)
     run(folder, settings(folder))
     return folder
 
@@ -62,12 +61,11 @@ def compare(warm_folder, config):
 @pytest.mark.parametrize(
     ("change", "ceiling"),
     [
-        ({"days": range(5)}, 27),
         ({"model": {"l1_ratio": 0.6}}, 27),
         ({"features": {"hash_bits": 12}}, 26),
         ({"model": {"bounds": {"x0": [0, 0.5]}}}, 27),
     ],
-    ids=["file", "l1_ratio", "hash_bits", "bounds"],
+    ids=["l1_ratio", "hash_bits", "bounds"],
 )
 def test_a_small_change_saves_passes(days, warm_folder, change, ceiling):
     warm, cold = compare(warm_folder, settings(days, **change))
@@ -75,30 +73,15 @@ def test_a_small_change_saves_passes(days, warm_folder, change, ceiling):
     assert warm < cold
 
 
-def test_a_useless_path_costs_one_pass(days, warm_folder):
-    warm, cold = compare(warm_folder, settings(days, days=[1, 2, 3, 5]))
-    assert warm <= cold + 1
-
-
-@pytest.mark.parametrize("lost", ["featurize/*", "scale/*/scaling.*", "lambdas/*/lambda-*"])
-def test_a_damaged_path_is_ignored(days, warm_folder, lost):
-    for file in warm_folder.glob(f"results/.cache/{lost}/**/zarr.json"):
-        file.write_text("{")
-    warm, cold = compare(warm_folder, settings(days, days=range(1, 5)))
+@pytest.mark.parametrize("change", [{"days": range(5)}, {"cv": {"seed": 1}}], ids=["file", "seed"])
+def test_no_fold_starts_from_a_fit_that_saw_its_validation_rows(days, warm_folder, change):
+    warm, cold = compare(warm_folder, settings(days, **change))
     assert warm == cold
 
 
-@pytest.mark.parametrize(("seed", "same"), [(0, True), (1, False)])
-def test_folds_start_from_their_own_fits_if_they_kept_their_rows(
-    days, warm_folder, monkeypatch, seed, same
-):
-    seen, improve = set(), earlier.EarlierStarts.improve
-
-    def watched(self, posed):
-        seen.add(self._has_same_folds)
-        return improve(self, posed)
-
-    monkeypatch.setattr(earlier.EarlierStarts, "improve", watched)
-    config = settings(days, model={"lambdas": [0.01], "l1_ratio": 0.6})
-    run(warm_folder, config | {"cv": {"folds": 3, "seed": seed}})
-    assert seen == {same}
+@pytest.mark.parametrize("lost", ["lambdas/*/origin.*", "lambdas/*/lambda-*"])
+def test_a_damaged_path_is_ignored(days, warm_folder, lost):
+    for file in warm_folder.glob(f"results/.cache/{lost}/**/zarr.json"):
+        file.write_text("{")
+    warm, cold = compare(warm_folder, settings(days, model={"l1_ratio": 0.6}))
+    assert warm == cold

@@ -1,4 +1,4 @@
-"""The stored path that is nearest to one about to be fitted, on other data or other settings."""
+"""The stored path that is nearest to one about to be fitted, under other settings."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -17,7 +17,6 @@ from proxflow.features import Featurizer
 from proxflow.features.matching import Vocabulary, match_features
 from proxflow.features.unhash import Naming
 from proxflow.pipeline.cache import FITS, Cache
-from proxflow.pipeline.inputs import Inputs
 from proxflow.pipeline.plan import Job
 from proxflow.selection import FitCache
 from proxflow.selection.earlier import EarlierPath
@@ -34,16 +33,13 @@ class Origin:
     task: tuple[str, ...]
     """The loss, the target, its classes, and whether the penalty selects or adapts. Under others,
     a coefficient means something else, or a start has far too many."""
-    files: Mapping[str, int]
-    """Bytes, by digest."""
     settings: Mapping[str, str]
     """Those that are not at their defaults."""
     entries: Mapping[str, str]
     """By stage. They say which feature each coefficient belongs to, and how it is scaled."""
 
     @classmethod
-    def of(cls, fit: Job, train: Inputs, task: tuple[str, ...]) -> "Origin":
-        files = dict(zip(train.contents, (file.size for file in train.files), strict=True))
+    def of(cls, fit: Job, task: tuple[str, ...]) -> "Origin":
         settings = {
             key: repr(value)
             for job in fit.lineage.values()
@@ -51,13 +47,16 @@ class Origin:
             if (value := setting(job.config, key)) != setting(DEFAULTS, key)
         }
         entries = {stage: job.entry for stage, job in fit.lineage.items() if job is not fit}
-        return cls(task, files, settings, entries)
+        return cls(task, settings, entries)
 
-    def distance(self, other: "Origin") -> tuple[int, float]:
-        """The settings that differ, and then the share of the bytes that only one has."""
-        differing = {key for key, _ in self.settings.items() ^ other.settings.items()}
-        shared = sum(size for digest, size in self.files.items() if digest in other.files)
-        return len(differing), 1 - shared / (sum({**self.files, **other.files}.values()) or 1)
+    def serves(self, wanted: "Origin") -> bool:
+        """The folds must be the very same. Where several models are equally good, a start that
+        has seen a fold's validation rows would pick the one that suits them."""
+        return self.task == wanted.task and self.entries["split"] == wanted.entries["split"]
+
+    def distance(self, other: "Origin") -> int:
+        """The number of settings that differ."""
+        return len({key for key, _ in self.settings.items() ^ other.settings.items()})
 
     def note_in(self, fits: Path) -> None:
         save_record(fits, _RECORD, self)
@@ -70,13 +69,13 @@ class StoredPath:
 
 
 def nearest_path(cache: Cache, wanted: Origin, own_entry: str) -> StoredPath | None:
-    """Of those for the same task that have a fit, and whose features are still in the cache."""
+    """Of those that serve and have a fit, and whose features are still in the cache."""
     found = []
     for folder in cache.root.glob(f"{FITS}/*/"):
         with suppress(DamagedStoreError):
             path = StoredPath(f"{FITS}/{folder.name}", load_record(folder, _RECORD, Origin))
             whole = all(cache.receipt_path(e).exists() for e in path.origin.entries.values())
-            alike = path.origin.task == wanted.task and path.entry != own_entry
+            alike = path.origin.serves(wanted) and path.entry != own_entry
             if alike and whole and any(folder.glob("lambda-*")):
                 found.append(path)
     return min(found, key=lambda path: (wanted.distance(path.origin), path.entry), default=None)

@@ -155,7 +155,7 @@ def _fitted(work: Work) -> _Fitted:
     fits, penalty = work.use(entry), penalty_kind(config.model)
     shrinking = bool(penalty.l1_share), penalty.is_adaptive
     meaning = (task.loss, config.data.target, *task.classes, task.positive, *shrinking)
-    origin = Origin.of(work.job.lineage["fit"], work.plan.train, tuple(map(str, meaning)))
+    origin = Origin.of(work.job.lineage["fit"], tuple(map(str, meaning)))
     if work.job.stage == "fit":
         origin.note_in(fits)
     if isinstance(work.handed, _Fitted) and work.handed.problem.model == config.model:

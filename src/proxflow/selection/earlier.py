@@ -1,4 +1,4 @@
-"""Starts from a path that was fitted on other data or under other settings."""
+"""Starts from a path that was fitted on the same folds, under other settings."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from proxflow.arrays import Floats, Ints
+from proxflow.arrays import Ints
 from proxflow.config import SolverConfig
 from proxflow.data.design import Design, Scaling
 from proxflow.design.training import dense_origin
@@ -16,12 +16,8 @@ from proxflow.selection.start import Start
 from proxflow.solvers import Fit, Problem, Subproblem
 from proxflow.solvers.ladder import exact_values
 
-_FROM_OWN_FOLD, _FROM_FULL_DATA = 0.25, 0.9
-"""The share of a batch's starts that must be better, or the earlier path is given up. Where a
-fold's neighbouring lambda begins to win, the full data's fit holds noise that is slow to shed."""
-_SAME_ROWS = 0.5
-"""The least correlation between two splits, in how their folds' means stray from the whole's."""
-_FEATURES_COMPARED = 2000
+_BETTER_SHARE = 0.25
+"""Of a batch's starts. If fewer are better, the earlier path is given up."""
 
 
 @dataclass(frozen=True)
@@ -41,8 +37,7 @@ def distance(one: float, other: float) -> float:
 def gains_from_starts(problem: Problem) -> bool:
     """Not where steps are nearly free, nor where the start would show in the result.
 
-    A fold may start from a fit that has seen its validation rows, and must go on until it has
-    forgotten them. A corner's rough accuracy, or the user's own limits, may not take it that far.
+    That is so at a corner's rough accuracy, and may be under the user's own limits.
     An adaptive penalty's fits are not in the units of the stored scaling.
     """
     thorough = problem.family.is_smooth and problem.solver == SolverConfig()
@@ -78,9 +73,7 @@ class EarlierStarts:
             for (at, offer), total in zip(offers.items(), totals, strict=True)
             if total < _objective_at_start(posed[at])
         }
-        if len(better) < len(offers) * (
-            _FROM_OWN_FOLD if self._has_same_folds else _FROM_FULL_DATA
-        ):
+        if len(better) < len(offers) * _BETTER_SHARE:
             self._lambdas, better = {}, {}
         return [better.get(at, each) for at, each in enumerate(posed)]
 
@@ -97,7 +90,7 @@ class EarlierStarts:
     def _carried(self, step: Step, posed: Subproblem) -> Fit:
         """The same weights on the stored values, and the same mean margin."""
         problem, path, fold = self._problem, self._path, posed.fit.fold
-        old = step.fits[fold if self._has_same_folds else path.design.folds.full]
+        old = step.fits[fold]
         weights = old.theta * path.scaling.multiplier[old.coordinates - 1, old.fold, None]
         means = path.scaling.mean[old.coordinates - 1, old.fold]
         if old.intercept.any():
@@ -121,29 +114,10 @@ class EarlierStarts:
     def _view(self) -> View:
         return make_view(self._problem.training, self._problem.coordinates)
 
-    @cached_property
-    def _has_same_folds(self) -> bool:
-        """Whether each fold has largely the rows that it had, whatever rule divided them."""
-        path, problem = self._path, self._problem
-        if not np.array_equal(path.design.folds.validates, problem.design.folds.validates):
-            return False
-        features = np.flatnonzero(path.matches >= 0)[:_FEATURES_COMPARED]
-        old = _strays(path.design, path.scaling, path.matches[features])
-        new = _strays(problem.design, problem.scaling, features)
-        return bool(old @ new > _SAME_ROWS * np.linalg.norm(old) * np.linalg.norm(new))
-
 
 def _is_nearer(step: Step, posed: Subproblem) -> bool:
     value = posed.strength
     return distance(step.strength, value) < distance(posed.fit.strength, value)
-
-
-def _strays(design: Design, scaling: Scaling, features: Ints) -> Floats:
-    """Whether each fold's mean of each feature is above or below that of the full data."""
-    means = scaling.mean[features]
-    return np.asarray(
-        np.sign(means[:, design.folds.validated] - means[:, [design.folds.full]])
-    ).ravel()
 
 
 def _objective_at_start(posed: Subproblem) -> float:
