@@ -4,12 +4,12 @@ Only the duality gap decides whether a fit has converged. The estimate here says
 worth computing, and takes a fit on to the true accuracy that would be too dear to prove.
 
 The decrement d is the squared distance of -gradient from the penalty's subdifferential, in the
-inverse preconditioner. Under the exact Hessian, d / 2 is the distance from the optimum. The
-estimate is
+inverse preconditioner. The distance from the optimum is k d for an unknown k, which is 1/2 if the
+preconditioner is exact. Each earlier step j shows that k >= (F_j - F_now) / d_j. The estimate is
 
-    safety * d * max(1/2, safety / steps^2)
+    safety * d * max(1/2, the largest such ratio, safety / steps^2)
 
-which is the more cautious the cruder the preconditioner, and in the first steps.
+where the last term stands in for k until there are steps to show it.
 """
 
 from dataclasses import dataclass, replace
@@ -20,7 +20,8 @@ import numpy as np
 from proxflow.arrays import Floats, Ints, Mask
 
 _LONG_RUN = 10
-"""From so many steps on, a model must also hold still: momentum makes d dip by chance."""
+"""From so many steps on, a model must also have stopped gaining: momentum makes d dip by chance."""
+_MEMORY = 200
 _EXACT = 1e-22
 _VANISHED = 1e-9
 """Of the null model's excess. A smaller objective is a perfect fit, whose digits mean nothing."""
@@ -62,11 +63,11 @@ class Patience:
 
 
 class Progress:
-    """The objectives of a batch step by step, and the lowest decrements so far."""
+    """The objectives and decrements of a batch, step by step."""
 
     def __init__(self, count: int) -> None:
         self.totals = np.empty((0, count))
-        self._decrement: Floats = np.zeros(count)
+        self._decrements = np.empty((0, count))
         self._record = np.full(count, np.inf)
         self._record_at = np.zeros(count, np.int64)
 
@@ -76,25 +77,26 @@ class Progress:
 
     def add(self, total: Floats, decrement: Floats) -> None:
         self.totals = np.vstack([self.totals, total])
-        self._decrement = decrement
+        self._decrements = np.vstack([self._decrements, decrement])
         halved = decrement < self._record / 2
         self._record[halved], self._record_at[halved] = decrement[halved], self.steps
 
     def keep(self, models: Ints) -> None:
-        self.totals = self.totals[:, models]
+        self.totals, self._decrements = self.totals[:, models], self._decrements[:, models]
         self._record, self._record_at = self._record[models], self._record_at[models]
 
     def estimate(self, size: Floats, noise: Floats, safety: float) -> Floats:
         """Of the distance from the optimum, relative to `size`."""
         steps, total = self.steps, self.totals[-1] + noise
-        relative = np.maximum(self._decrement, 0) / size
+        relative = np.maximum(self._decrements[-1], 0) / size
         if not steps:
             return np.where(relative <= _EXACT, 0, np.inf)
-        estimate = safety * relative * max(safety / steps**2, 0.5)
+        recent = slice((steps + 1) // 3, None, 1 + steps // _MEMORY)
+        gained, decrements = self.totals[recent] - total, self._decrements[recent]
+        ratios = np.divide(gained, decrements, np.zeros_like(gained), where=decrements > 0)
+        estimate = safety * relative * np.maximum(ratios.max(axis=0), max(safety / steps**2, 0.5))
         if steps >= _LONG_RUN:
-            recent = self.totals[-1 - (steps + 1) // 4 :]
-            gained, lost = recent[0] - total, total - 3 * noise - recent.min(axis=0)
-            estimate = np.maximum(estimate, 2 * np.maximum(gained, lost) / size)
+            estimate = np.maximum(estimate, 2 * (self.totals[-1 - (steps + 1) // 4] - total) / size)
         return np.where(relative <= _EXACT, 0, estimate)
 
     def has_stalled(self, patience: Patience) -> Mask:
