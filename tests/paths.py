@@ -73,7 +73,9 @@ def losses(loss, y, margins):
         "squared": lambda: (y - z) ** 2 / 2,
         "poisson": lambda: np.exp(z) - y * z,
         "gamma": lambda: y * np.exp(-z) + z,
-        "tweedie": lambda: np.exp((2 - p) * z) / (2 - p) + y * np.exp((1 - p) * z) / (p - 1),
+        "tweedie": lambda: (
+            np.exp((2 - p) * z) / (2 - p) + y * np.exp((1 - p) * z * (y > 0)) / (p - 1)
+        ),
         "negative_binomial": lambda: (y + 1 / a) * np.log1p(a * np.exp(z)) - y * z,
         "huber": lambda: huber(delta, y - z),
         "quantile": lambda: np.maximum(q * (y - z), (q - 1) * (y - z)),
