@@ -3,7 +3,7 @@
 import pytest
 from hostile import PRECONDITIONERS, WITH_A_CORNER, draw, force, verdicts
 
-QUICK, ALL = {*range(72), 569, 630}, 2100
+QUICK, ALL = {*range(72), 569, 630, 1977}, 2100
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 import numpy as np
 
 from proxflow.arrays import Floats, Ints
-from proxflow.batch import take_models
+from proxflow.batch import max_by_model, take_models
 from proxflow.solvers.memory import CHECK_ARRAYS
 from proxflow.solvers.newton.steps import Steps
 from proxflow.solvers.subproblem import Batch
@@ -11,6 +11,9 @@ from proxflow.solvers.subproblem import Batch
 _SUFFICIENT = 0.25
 """Of the predicted fall, for the whole step to be taken without a search."""
 _COARSE = np.append(0, 16.0 ** np.arange(-24, 7))
+_LONGEST = 1e12
+"""Times the point's size. Where the curvature has all but underflowed, a step is too long for
+every length of the grid, so the grid shrinks with it."""
 _SECTIONS, _REFINEMENTS = 15, 8
 """A piecewise loss needs an exact search, to land where the next Hessian sees the new piece."""
 
@@ -44,7 +47,10 @@ def _least(batch: Batch, theta: Floats, steps: Steps, noise: Floats) -> Floats:
         return np.asarray(np.where(level[:, -1] & endless, level.argmax(axis=1), last))
 
     models = np.arange(len(batch.subproblems))
-    grid = np.tile(_COARSE, (len(models), 1))
+    size, reach = (
+        max_by_model(np.abs(a).max(axis=0), batch.problem.outputs) for a in (theta, steps.change)
+    )
+    grid = np.outer(np.fmin(1, _LONGEST * (1 + size) / reach), _COARSE)
     for _ in range(_REFINEMENTS):
         best = furthest(grid)
         low, middle, high = (
