@@ -17,8 +17,6 @@ from proxflow.kernels.lanes import lane_array
 
 _QR_CELLS = 1 << 20
 _TRACE = 1e-14
-_UNFELT = 1e-60
-"""A row with a smaller derivative could only stop a ray far beyond what float64 can see."""
 
 
 @dataclass(frozen=True)
@@ -146,11 +144,7 @@ def ray_extremes(models: Models, ray: Floats, spans: Iterable[Span]) -> Largest:
         rows, weight = models.family_rows(block, margins)
         move = models.by_model(_product(block, ray)) * (weight[..., None] > 0)
         terms = models.by_model(_product(block.mapped(np.abs), np.abs(ray))).max(axis=2)
-        felt = np.abs(family.dual_step(rows, 0 * move)[0]) > _UNFELT
-        rise, fall = (
-            (family.rise(rows, move) * felt).max(axis=2),
-            family.rise(rows, -move).max(axis=2),
-        )
+        rise, fall = (family.rise(rows, way).max(axis=2) for way in (move, -move))
         share = rise / np.where(terms > 0, terms, 1)
         extremes = np.maximum(extremes, np.max([fall, rise, share], axis=1))
     return Largest(extremes)
